@@ -1,0 +1,1 @@
+"""MLIR in, binaries and a report out. Knows no queue, cache or network."""

@@ -1,0 +1,1 @@
+"""Every Redis key and script of a farm: blobs, results, jobs and leases."""

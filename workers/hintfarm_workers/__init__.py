@@ -1,0 +1,1 @@
+"""Takes jobs from Celery and runs each step in a confined child process."""
