@@ -1,0 +1,179 @@
+"""IREE in this process: parse, run passes and phases, and turn diagnostics into failures."""
+
+import codecs
+import ctypes
+import io
+from collections.abc import Callable, Sequence
+
+from iree.compiler import ir
+from iree.compiler.api import ctypes_dl
+
+from hintfarm._rules.targets import ROCDL, Target
+from hintfarm.v1 import compile_pb2, report_pb2
+from hintfarm.v1.kernel_report_pb2 import Position
+from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.toolchain import COMPILER
+
+# The file name in every location. A fixed one keeps the caller's name out of artifacts and keys.
+SOURCE_NAME = "source.mlir"
+
+_BYTECODE_MAGIC = b"ML\xefR"
+# A diagnostic can hold a whole function with its weights.
+_MESSAGE_CHARACTERS = 2000
+_DIAGNOSTICS = 20
+_SEVERITIES = {
+    ir.DiagnosticSeverity.ERROR: report_pb2.SEVERITY_ERROR,
+    ir.DiagnosticSeverity.WARNING: report_pb2.SEVERITY_WARNING,
+}
+
+
+def target_flags(target: Target) -> list[str]:
+    """The flags with which `iree-compile` builds for a target."""
+    if target.backend == ROCDL:
+        return ["--iree-hal-target-device=hip", f"--iree-rocm-target={target.iree_name}"]
+    flags = ["--iree-hal-target-device=vulkan", f"--iree-vulkan-target={target.iree_name}"]
+    if target.assume:
+        # This flag replaces the target's default features, so they are repeated.
+        version = "1.3" if target.name.startswith("vulkan+") else "1.6"
+        features = f"spirv:v{version},cap:Shader,cap:ExpectAssumeKHR,ext:SPV_KHR_expect_assume"
+        flags.append(f"--iree-vulkan-target-features={features}")
+    return flags
+
+
+def position(location: ir.Location) -> Position | None:
+    """The place in the submitted source that a location leads back to, if it leads to one."""
+    if isinstance(location, ir.FileLineColLoc):
+        ours = location.filename == SOURCE_NAME and location.start_line
+        return Position(line=location.start_line, column=location.start_col) if ours else None
+    if isinstance(location, ir.CallSiteLoc):
+        inner = [location.callee, location.caller]
+    elif isinstance(location, ir.FusedLoc):
+        inner = location.locations
+    else:
+        inner = [location.child_loc] if isinstance(location, ir.NameLoc) else []
+    return next(filter(None, map(position, inner)), None)
+
+
+class Driver:
+    """The compiler under one set of flags.
+
+    Many flags are process-wide and can be read only once, so a process has one Driver. A flag that the
+    compiler does not know ends the process, with the cause on standard error. Diagnostics go through our own
+    handler: MLIR's would open and quote any file that a location names.
+    """
+
+    def __init__(self, flags: Sequence[str]) -> None:
+        ctypes_dl._initializeGlobalCL("iree-compile", "--mlir-disable-threading", *flags)
+        self._session = ctypes_dl.Session()
+        self.context = self._session.context
+        self.context.emit_error_diagnostics = True
+        self.diagnostics: list[report_pb2.Diagnostic] = []
+        self._handler = self.context.attach_diagnostic_handler(self._record)
+
+    def parse(self, source: bytes, name: str = SOURCE_NAME) -> ir.Operation:
+        """Parse text or bytecode to a verified `builtin.module`."""
+        if not source.startswith(_BYTECODE_MAGIC):
+            source = source.removeprefix(codecs.BOM_UTF8)
+            if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in source[:4]:
+                raise StepError(
+                    compile_pb2.FAILURE_KIND_PARSE, "the source is not UTF-8 text or MLIR bytecode"
+                )
+        with self._session.invocation() as invocation:
+            buffer = ctypes_dl.Source.wrap_buffer(
+                self._session,
+                source if source.startswith(_BYTECODE_MAGIC) else source + b"\0",
+                buffer_name=name,
+            )
+            self._check(
+                lambda: invocation.parse_source(buffer),
+                f"IREE {COMPILER.version} cannot parse the {'source' if name == SOURCE_NAME else name}",
+                compile_pb2.FAILURE_KIND_PARSE,
+            )
+            return invocation.export_module()
+
+    def run_passes(self, module: ir.Operation, pipeline: str) -> None:
+        """Run a textual pipeline, without its outer `builtin.module(...)`, on a top-level module."""
+        with self._invocation(module) as invocation:
+            self._check(lambda: invocation.execute_text_pass_pipeline(pipeline))
+
+    def run_phases(self, module: ir.Operation, start: str = "start", end: str = "end") -> None:
+        """Do to a program what `--compile-from=START --compile-to=END` does."""
+        with self._invocation(module) as invocation:
+            # The C API has these two; IREE's Python wrapper of it does not.
+            handle = ctypes.c_void_p(invocation._inv_p)
+            ctypes_dl._dylib.ireeCompilerInvocationSetCompileFromPhase(handle, start.encode())
+            ctypes_dl._dylib.ireeCompilerInvocationSetCompileToPhase(handle, end.encode())
+            self._check(invocation.execute)
+
+    def run_executable_pipeline(self, module: ir.Operation) -> None:
+        """Do what `--compile-mode=hal-executable` does, leaving a `hal.executable.binary` in the module."""
+        with self._invocation(module) as invocation:
+            self._check(
+                lambda: invocation.execute(ctypes_dl.PipelineType.IREE_COMPILER_PIPELINE_HAL_EXECUTABLE)
+            )
+
+    def vmfb(self, module: ir.Operation) -> bytes:
+        """Serialise a program that has been through every phase."""
+        with self._invocation(module) as invocation, ctypes_dl.Output.open_membuffer() as output:
+            try:
+                invocation.output_vm_bytecode(output)
+            except ValueError as error:
+                raise self._failure(str(error), compile_pb2.FAILURE_KIND_COMPILE) from error
+            return bytes(output.map_memory())
+
+    def _invocation(self, module: ir.Operation) -> ctypes_dl.Invocation:
+        invocation = self._session.invocation()
+        try:
+            invocation.import_module(module.operation)
+        except RuntimeError as error:
+            raise self._failure("the IR is not valid", compile_pb2.FAILURE_KIND_COMPILE) from error
+        return invocation
+
+    def _check(
+        self,
+        action: Callable[[], bool],
+        what: str = "",
+        kind: compile_pb2.FailureKind.ValueType = compile_pb2.FAILURE_KIND_COMPILE,
+    ) -> None:
+        if not action():
+            raise self._failure(what, kind)
+
+    def _failure(self, what: str, kind: compile_pb2.FailureKind.ValueType) -> StepError:
+        errors = [
+            index for index, each in enumerate(self.diagnostics) if each.severity == report_pb2.SEVERITY_ERROR
+        ]
+        if not errors:
+            return StepError(
+                kind, what or f"IREE {COMPILER.version} failed and gave no cause", self.diagnostics
+            )
+        diagnostics = self.diagnostics[errors[0] :][:_DIAGNOSTICS]
+        first = diagnostics[0]
+        place = f"line {first.position.line}, column {first.position.column}" if first.position.line else ""
+        return StepError(
+            kind, ": ".join(filter(None, (what, place, first.message.partition("\n")[0]))), diagnostics
+        )
+
+    def _record(self, diagnostic: ir.Diagnostic) -> bool:
+        if diagnostic.severity in _SEVERITIES:
+            for each in (diagnostic, *diagnostic.notes):
+                self.diagnostics.append(
+                    report_pb2.Diagnostic(
+                        severity=_SEVERITIES.get(each.severity, report_pb2.SEVERITY_NOTE),
+                        message=_message(each)[:_MESSAGE_CHARACTERS],
+                        position=position(each.location),
+                    )
+                )
+        return True
+
+
+def _message(diagnostic: ir.Diagnostic) -> str:
+    try:
+        return str(diagnostic.message)
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="replace")
+
+
+def bytecode(operation: ir.Operation) -> bytes:
+    buffer = io.BytesIO()
+    operation.write_bytecode(buffer)
+    return buffer.getvalue()

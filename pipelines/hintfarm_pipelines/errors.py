@@ -1,0 +1,16 @@
+"""The way out of a step that cannot go on."""
+
+from collections.abc import Iterable
+
+from hintfarm.v1.compile_pb2 import Failure, FailureKind
+from hintfarm.v1.report_pb2 import Diagnostic
+
+
+class StepError(Exception):
+    """Ends a step with a failure that the caller will read."""
+
+    def __init__(
+        self, kind: FailureKind.ValueType, message: str, diagnostics: Iterable[Diagnostic] = ()
+    ) -> None:
+        super().__init__(message)
+        self.failure = Failure(kind=kind, message=message, diagnostics=diagnostics)
