@@ -22,17 +22,55 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from hintfarm.v1 import blob_pb2 as hintfarm_dot_v1_dot_blob__pb2
+from hintfarm.v1 import compile_pb2 as hintfarm_dot_v1_dot_compile__pb2
+from hintfarm.v1 import kernel_report_pb2 as hintfarm_dot_v1_dot_kernel__report__pb2
+from hintfarm.v1 import report_pb2 as hintfarm_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19hintfarm/v1/compare.proto\x12\x0bhintfarm.v1\"\x10\n\x0e\x43ompareRequest\"\x11\n\x0f\x43ompareResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19hintfarm/v1/compare.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\x1a\x19hintfarm/v1/compile.proto\x1a\x1fhintfarm/v1/kernel_report.proto\x1a\x18hintfarm/v1/report.proto\"\xde\x01\n\x0e\x43ompareRequest\x12+\n\x07sources\x18\x01 \x03(\x0b\x32\x1a.hintfarm.v1.CompareSource\x12\x1e\n\x04\x61rms\x18\x02 \x03(\x0b\x32\x10.hintfarm.v1.Arm\x12\x0f\n\x07\x66\x61il_on\x18\x03 \x03(\t\x12\x18\n\x10min_instructions\x18\x04 \x01(\r\x12\x17\n\x0ftimeout_seconds\x18\x05 \x01(\x01\x12\'\n\x08priority\x18\x06 \x01(\x0e\x32\x15.hintfarm.v1.Priority\x12\x12\n\nskip_cache\x18\x07 \x01(\x08\"\x82\x01\n\rCompareSource\x12\x0c\n\x04name\x18\x01 \x01(\t\x12%\n\x07\x63ontent\x18\x02 \x01(\x0b\x32\x14.hintfarm.v1.Content\x12\x0e\n\x06target\x18\x03 \x01(\t\x12,\n\x07options\x18\x04 \x01(\x0b\x32\x1b.hintfarm.v1.CompileOptions\"Q\n\x03\x41rm\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12,\n\x07options\x18\x03 \x01(\x0b\x32\x1b.hintfarm.v1.CompileOptions\"N\n\x0f\x43ompareResponse\x12%\n\x04part\x18\x01 \x01(\x0b\x32\x17.hintfarm.v1.Comparison\x12\x14\n\x0csources_done\x18\x02 \x01(\r\"\xd1\x02\n\nComparison\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x1e\n\x04\x61rms\x18\x02 \x03(\x0b\x32\x10.hintfarm.v1.Arm\x12\x0f\n\x07sources\x18\x03 \x03(\t\x12\x0f\n\x07\x66\x61il_on\x18\x04 \x03(\t\x12\x18\n\x10min_instructions\x18\x05 \x01(\r\x12\'\n\x07results\x18\x06 \x03(\x0b\x32\x16.hintfarm.v1.ArmResult\x12&\n\x05pairs\x18\x07 \x03(\x0b\x32\x17.hintfarm.v1.KernelPair\x12*\n\tsummaries\x18\x08 \x03(\x0b\x32\x17.hintfarm.v1.ArmSummary\x12*\n\nviolations\x18\t \x03(\x0b\x32\x16.hintfarm.v1.Violation\x12&\n\x04runs\x18\n \x03(\x0b\x32\x18.hintfarm.v1.MeasuredRun\"\xc2\x01\n\tArmResult\x12\x0e\n\x06source\x18\x01 \x01(\r\x12\x0b\n\x03\x61rm\x18\x02 \x01(\r\x12\x0e\n\x06target\x18\x03 \x01(\t\x12\x0e\n\x06\x63\x61\x63hed\x18\x04 \x01(\x08\x12%\n\x07\x66\x61ilure\x18\x05 \x01(\x0b\x32\x14.hintfarm.v1.Failure\x12\'\n\x08\x63ompiler\x18\x06 \x01(\x0b\x32\x15.hintfarm.v1.Compiler\x12\x0f\n\x07kernels\x18\x07 \x01(\r\x12\x17\n\x0f\x63ompile_seconds\x18\x08 \x01(\x01\"\xa7\x02\n\nKernelPair\x12\x0e\n\x06source\x18\x01 \x01(\r\x12\x0b\n\x03\x61rm\x18\x02 \x01(\r\x12-\n\x08\x62\x61seline\x18\x03 \x01(\x0b\x32\x1b.hintfarm.v1.ComparedKernel\x12+\n\x06kernel\x18\x04 \x01(\x0b\x32\x1b.hintfarm.v1.ComparedKernel\x12%\n\x07pairing\x18\x05 \x01(\x0e\x32\x14.hintfarm.v1.Pairing\x12\x16\n\x0e\x62inaries_equal\x18\x06 \x01(\x08\x12\r\n\x05small\x18\x07 \x01(\x08\x12*\n\x07\x63hanges\x18\x08 \x03(\x0b\x32\x19.hintfarm.v1.MetricChange\x12&\n\x05hints\x18\t \x03(\x0b\x32\x17.hintfarm.v1.HintChange\"\xb7\x01\n\x0e\x43omparedKernel\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\ndispatches\x18\x02 \x03(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x03 \x01(\t\x12#\n\x06\x62inary\x18\x04 \x01(\x0b\x32\x13.hintfarm.v1.Digest\x12%\n\x08\x61ssembly\x18\x05 \x01(\x0b\x32\x13.hintfarm.v1.Digest\x12&\n\x08warnings\x18\x06 \x03(\x0b\x32\x14.hintfarm.v1.Warning\"\xa0\x01\n\x0cMetricChange\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12\x15\n\x08\x62\x61seline\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x12\n\x05value\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\x05\x64\x65lta\x18\x04 \x01(\x01H\x02\x88\x01\x01\x12\x14\n\x07percent\x18\x05 \x01(\x01H\x03\x88\x01\x01\x42\x0b\n\t_baselineB\x08\n\x06_valueB\x08\n\x06_deltaB\n\n\x08_percent\"}\n\nHintChange\x12\x11\n\tconstants\x18\x01 \x03(\r\x12\'\n\x08\x62\x61seline\x18\x02 \x01(\x0e\x32\x15.hintfarm.v1.HintFate\x12#\n\x04\x66\x61te\x18\x03 \x01(\x0e\x32\x15.hintfarm.v1.HintFate\x12\x0e\n\x06reason\x18\x04 \x01(\t\"\xab\x01\n\nArmSummary\x12\x0b\n\x03\x61rm\x18\x01 \x01(\r\x12\r\n\x05pairs\x18\x02 \x01(\r\x12\x16\n\x0e\x65qual_binaries\x18\x03 \x01(\r\x12\r\n\x05small\x18\x04 \x01(\r\x12\x18\n\x10only_in_baseline\x18\x05 \x01(\r\x12\x13\n\x0bonly_in_arm\x18\x06 \x01(\r\x12+\n\x07metrics\x18\x07 \x03(\x0b\x32\x1a.hintfarm.v1.MetricSummary\"\xbf\x02\n\rMetricSummary\x12\x0e\n\x06metric\x18\x01 \x01(\t\x12\r\n\x05lower\x18\x02 \x01(\r\x12\x0c\n\x04same\x18\x03 \x01(\r\x12\x0e\n\x06higher\x18\x04 \x01(\r\x12\x16\n\x0e\x62\x61seline_total\x18\x05 \x01(\x01\x12\r\n\x05total\x18\x06 \x01(\x01\x12*\n\x07percent\x18\x07 \x01(\x0b\x32\x19.hintfarm.v1.Distribution\x12\x1c\n\x0fgeomean_percent\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\tfrom_zero\x18\t \x01(\r\x12\x0f\n\x07to_zero\x18\n \x01(\r\x12\"\n\x04wins\x18\x0b \x03(\x0b\x32\x14.hintfarm.v1.Outlier\x12$\n\x06losses\x18\x0c \x03(\x0b\x32\x14.hintfarm.v1.OutlierB\x12\n\x10_geomean_percent\"\x98\x01\n\x0c\x44istribution\x12\r\n\x05\x63ount\x18\x01 \x01(\r\x12\x0c\n\x04mean\x18\x02 \x01(\x01\x12\x11\n\tdeviation\x18\x03 \x01(\x01\x12\x0b\n\x03min\x18\x04 \x01(\x01\x12\x16\n\x0elower_quartile\x18\x05 \x01(\x01\x12\x0e\n\x06median\x18\x06 \x01(\x01\x12\x16\n\x0eupper_quartile\x18\x07 \x01(\x01\x12\x0b\n\x03max\x18\x08 \x01(\x01\"T\n\x07Outlier\x12\x0e\n\x06source\x18\x01 \x01(\r\x12\x0e\n\x06kernel\x18\x02 \x01(\t\x12)\n\x06\x63hange\x18\x03 \x01(\x0b\x32\x19.hintfarm.v1.MetricChange\"g\n\tViolation\x12\x0c\n\x04gate\x18\x01 \x01(\t\x12\x0b\n\x03\x61rm\x18\x02 \x01(\r\x12\x13\n\x06source\x18\x03 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06kernel\x18\x04 \x01(\t\x12\x0f\n\x07message\x18\x05 \x01(\tB\t\n\x07_source\"\xa7\x02\n\x0bMeasuredRun\x12\x0e\n\x06source\x18\x01 \x01(\r\x12\x0b\n\x03\x61rm\x18\x02 \x01(\r\x12\x10\n\x08\x66unction\x18\x03 \x01(\t\x12(\n\x07outcome\x18\x04 \x01(\x0e\x32\x17.hintfarm.v1.RunOutcome\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x06 \x01(\t\x12\x0e\n\x06inputs\x18\x07 \x03(\t\x12\r\n\x05notes\x18\x08 \x03(\t\x12\x15\n\rreference_arm\x18\t \x01(\r\x12\x16\n\x0emax_difference\x18\n \x01(\x01\x12*\n\x07seconds\x18\x0b \x01(\x0b\x32\x19.hintfarm.v1.Distribution\x12%\n\x05ratio\x18\x0c \x01(\x0b\x32\x16.hintfarm.v1.TimeRatio\"L\n\tTimeRatio\x12\x0e\n\x06median\x18\x01 \x01(\x01\x12\x0b\n\x03low\x18\x02 \x01(\x01\x12\x0c\n\x04high\x18\x03 \x01(\x01\x12\x14\n\x0cinside_noise\x18\x04 \x01(\x08*f\n\x07Pairing\x12\x17\n\x13PAIRING_UNSPECIFIED\x10\x00\x12\x17\n\x13PAIRING_FINGERPRINT\x10\x01\x12\x10\n\x0cPAIRING_NAME\x10\x02\x12\x17\n\x13PAIRING_ONLY_KERNEL\x10\x03*\x8c\x01\n\nRunOutcome\x12\x1b\n\x17RUN_OUTCOME_UNSPECIFIED\x10\x00\x12\x15\n\x11RUN_OUTCOME_TIMED\x10\x01\x12\x17\n\x13RUN_OUTCOME_NOT_RUN\x10\x02\x12\x19\n\x15RUN_OUTCOME_DISAGREES\x10\x03\x12\x16\n\x12RUN_OUTCOME_FAILED\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hintfarm.v1.compare_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_COMPAREREQUEST']._serialized_start=42
-  _globals['_COMPAREREQUEST']._serialized_end=58
-  _globals['_COMPARERESPONSE']._serialized_start=60
-  _globals['_COMPARERESPONSE']._serialized_end=77
+  _globals['_PAIRING']._serialized_start=3202
+  _globals['_PAIRING']._serialized_end=3304
+  _globals['_RUNOUTCOME']._serialized_start=3307
+  _globals['_RUNOUTCOME']._serialized_end=3447
+  _globals['_COMPAREREQUEST']._serialized_start=153
+  _globals['_COMPAREREQUEST']._serialized_end=375
+  _globals['_COMPARESOURCE']._serialized_start=378
+  _globals['_COMPARESOURCE']._serialized_end=508
+  _globals['_ARM']._serialized_start=510
+  _globals['_ARM']._serialized_end=591
+  _globals['_COMPARERESPONSE']._serialized_start=593
+  _globals['_COMPARERESPONSE']._serialized_end=671
+  _globals['_COMPARISON']._serialized_start=674
+  _globals['_COMPARISON']._serialized_end=1011
+  _globals['_ARMRESULT']._serialized_start=1014
+  _globals['_ARMRESULT']._serialized_end=1208
+  _globals['_KERNELPAIR']._serialized_start=1211
+  _globals['_KERNELPAIR']._serialized_end=1506
+  _globals['_COMPAREDKERNEL']._serialized_start=1509
+  _globals['_COMPAREDKERNEL']._serialized_end=1692
+  _globals['_METRICCHANGE']._serialized_start=1695
+  _globals['_METRICCHANGE']._serialized_end=1855
+  _globals['_HINTCHANGE']._serialized_start=1857
+  _globals['_HINTCHANGE']._serialized_end=1982
+  _globals['_ARMSUMMARY']._serialized_start=1985
+  _globals['_ARMSUMMARY']._serialized_end=2156
+  _globals['_METRICSUMMARY']._serialized_start=2159
+  _globals['_METRICSUMMARY']._serialized_end=2478
+  _globals['_DISTRIBUTION']._serialized_start=2481
+  _globals['_DISTRIBUTION']._serialized_end=2633
+  _globals['_OUTLIER']._serialized_start=2635
+  _globals['_OUTLIER']._serialized_end=2719
+  _globals['_VIOLATION']._serialized_start=2721
+  _globals['_VIOLATION']._serialized_end=2824
+  _globals['_MEASUREDRUN']._serialized_start=2827
+  _globals['_MEASUREDRUN']._serialized_end=3122
+  _globals['_TIMERATIO']._serialized_start=3124
+  _globals['_TIMERATIO']._serialized_end=3200
 # @@protoc_insertion_point(module_scope)

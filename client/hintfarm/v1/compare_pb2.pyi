@@ -3,8 +3,15 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from hintfarm.v1 import blob_pb2 as _blob_pb2
+from hintfarm.v1 import compile_pb2 as _compile_pb2
+from hintfarm.v1 import kernel_report_pb2 as _kernel_report_pb2
+from hintfarm.v1 import report_pb2 as _report_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -16,22 +23,194 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _Pairing:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PairingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Pairing.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PAIRING_UNSPECIFIED: _Pairing.ValueType  # 0
+    """They are not: one side of the pair is absent."""
+    PAIRING_FINGERPRINT: _Pairing.ValueType  # 1
+    """Equal `KernelReport.fingerprint`."""
+    PAIRING_NAME: _Pairing.ValueType  # 2
+    """The fingerprints differ, but IREE gave both the same dispatch's name, which has its number,
+    main operation and shape.
+    """
+    PAIRING_ONLY_KERNEL: _Pairing.ValueType  # 3
+    """The source has one kernel under each arm."""
+
+class Pairing(_Pairing, metaclass=_PairingEnumTypeWrapper):
+    """Why two kernels are taken to compute the same."""
+
+PAIRING_UNSPECIFIED: Pairing.ValueType  # 0
+"""They are not: one side of the pair is absent."""
+PAIRING_FINGERPRINT: Pairing.ValueType  # 1
+"""Equal `KernelReport.fingerprint`."""
+PAIRING_NAME: Pairing.ValueType  # 2
+"""The fingerprints differ, but IREE gave both the same dispatch's name, which has its number,
+main operation and shape.
+"""
+PAIRING_ONLY_KERNEL: Pairing.ValueType  # 3
+"""The source has one kernel under each arm."""
+Global___Pairing: _TypeAlias = Pairing  # noqa: Y015
+
+class _RunOutcome:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RunOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunOutcome.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RUN_OUTCOME_UNSPECIFIED: _RunOutcome.ValueType  # 0
+    RUN_OUTCOME_TIMED: _RunOutcome.ValueType  # 1
+    RUN_OUTCOME_NOT_RUN: _RunOutcome.ValueType  # 2
+    """There was no matching device, no module, or no way to make the inputs."""
+    RUN_OUTCOME_DISAGREES: _RunOutcome.ValueType  # 3
+    """Its results differ from the reference arm's, so it was not timed."""
+    RUN_OUTCOME_FAILED: _RunOutcome.ValueType  # 4
+    """The call failed, or the driver crashed."""
+
+class RunOutcome(_RunOutcome, metaclass=_RunOutcomeEnumTypeWrapper):
+    """How running an arm's module ended."""
+
+RUN_OUTCOME_UNSPECIFIED: RunOutcome.ValueType  # 0
+RUN_OUTCOME_TIMED: RunOutcome.ValueType  # 1
+RUN_OUTCOME_NOT_RUN: RunOutcome.ValueType  # 2
+"""There was no matching device, no module, or no way to make the inputs."""
+RUN_OUTCOME_DISAGREES: RunOutcome.ValueType  # 3
+"""Its results differ from the reference arm's, so it was not timed."""
+RUN_OUTCOME_FAILED: RunOutcome.ValueType  # 4
+"""The call failed, or the driver crashed."""
+Global___RunOutcome: _TypeAlias = RunOutcome  # noqa: Y015
+
 @_typing.final
 class CompareRequest(_message.Message):
     """Sources to compile under each of two or more arms."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    SOURCES_FIELD_NUMBER: _builtins.int
+    ARMS_FIELD_NUMBER: _builtins.int
+    FAIL_ON_FIELD_NUMBER: _builtins.int
+    MIN_INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
+    PRIORITY_FIELD_NUMBER: _builtins.int
+    SKIP_CACHE_FIELD_NUMBER: _builtins.int
+    min_instructions: _builtins.int
+    """Pairs whose baseline has fewer instructions are marked `small`. They are still listed."""
+    timeout_seconds: _builtins.float
+    """These three are as in CompileRequest."""
+    priority: _compile_pb2.Priority.ValueType
+    skip_cache: _builtins.bool
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedCompositeFieldContainer[Global___CompareSource]:
+        """1 to 10,000. Send large or many sources as digests, so that this message stays under
+        `Limits.message_bytes`.
+        """
+
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Arm]:
+        """2 to 32. The first is the baseline, and each other is compared with it."""
+
+    @_builtins.property
+    def fail_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Gates. A broken one is a Violation in the result, not an error. Each is one of:
+          METRIC            any kernel is worse: `spills`, `occupancy`
+          METRIC=N[%]       any kernel is worse by more than N, or N percent: `vgprs=8`, `code_size=5%`
+          geomean:METRIC=N% an arm's geometric mean is worse by more than N percent
+          lost-hint         a hint that the baseline delivered no longer arrives
+          unpaired          a kernel has no counterpart
+          binary            a pair's binaries differ
+        """
+
     def __init__(
         self,
+        *,
+        sources: _abc.Iterable[Global___CompareSource] | None = ...,
+        arms: _abc.Iterable[Global___Arm] | None = ...,
+        fail_on: _abc.Iterable[_builtins.str] | None = ...,
+        min_instructions: _builtins.int = ...,
+        timeout_seconds: _builtins.float = ...,
+        priority: _compile_pb2.Priority.ValueType = ...,
+        skip_cache: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "fail_on", b"fail_on", "min_instructions", b"min_instructions", "priority", b"priority", "skip_cache", b"skip_cache", "sources", b"sources", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CompareRequest: _TypeAlias = CompareRequest  # noqa: Y015
+
+@_typing.final
+class CompareSource(_message.Message):
+    """One input of a comparison."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    CONTENT_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """What the result calls it, such as its file's name."""
+    target: _builtins.str
+    """Its target under the arms that name none."""
+    @_builtins.property
+    def content(self) -> _blob_pb2.Content: ...
+    @_builtins.property
+    def options(self) -> _compile_pb2.CompileOptions:
+        """What it needs under every arm, such as its own hints."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        content: _blob_pb2.Content | None = ...,
+        target: _builtins.str = ...,
+        options: _compile_pb2.CompileOptions | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content", b"content", "name", b"name", "options", b"options", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CompareSource: _TypeAlias = CompareSource  # noqa: Y015
+
+@_typing.final
+class Arm(_message.Message):
+    """One way to compile the sources."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    OPTIONS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """What the result calls it. Empty gives a name made of what sets it apart from the other arms."""
+    target: _builtins.str
+    """Empty means each source's own."""
+    @_builtins.property
+    def options(self) -> _compile_pb2.CompileOptions:
+        """Its hints and flags follow the source's; any other field that is set replaces the source's. Set
+        `intermediates` to get `ComparedKernel.assembly`.
+        """
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        target: _builtins.str = ...,
+        options: _compile_pb2.CompileOptions | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "options", b"options", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Arm: _TypeAlias = Arm  # noqa: Y015
 
 @_typing.final
 class CompareResponse(_message.Message):
@@ -39,13 +218,672 @@ class CompareResponse(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    PART_FIELD_NUMBER: _builtins.int
+    SOURCES_DONE_FIELD_NUMBER: _builtins.int
+    sources_done: _builtins.int
+    """The sources that have ended so far."""
+    @_builtins.property
+    def part(self) -> Global___Comparison:
+        """The next piece of the result, of about 1 MiB at most. Merge the pieces, as protobuf merges messages
+        (lists are joined), to get the whole Comparison. The first has `arms`, the last has `summaries`,
+        and between them the sources come as they end, in any order. After a broken stream, start again:
+        what had compiled is in the cache.
+        """
+
     def __init__(
         self,
+        *,
+        part: Global___Comparison | None = ...,
+        sources_done: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["part", b"part", "sources_done", b"sources_done"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CompareResponse: _TypeAlias = CompareResponse  # noqa: Y015
+
+@_typing.final
+class Comparison(_message.Message):
+    """The differences between arms. Its rows name a source and an arm by their places in `sources` and
+    `arms`, from 0. Everything but `runs` is static: read from the compiled code, and no measure of speed.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FORMAT_VERSION_FIELD_NUMBER: _builtins.int
+    ARMS_FIELD_NUMBER: _builtins.int
+    SOURCES_FIELD_NUMBER: _builtins.int
+    FAIL_ON_FIELD_NUMBER: _builtins.int
+    MIN_INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
+    SUMMARIES_FIELD_NUMBER: _builtins.int
+    VIOLATIONS_FIELD_NUMBER: _builtins.int
+    RUNS_FIELD_NUMBER: _builtins.int
+    format_version: _builtins.int
+    """1. Raised only when a field changes its meaning; new fields and metrics do not raise it."""
+    min_instructions: _builtins.int
+    @_builtins.property
+    def arms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Arm]:
+        """As requested, in canonical spelling and each with a name."""
+
+    @_builtins.property
+    def sources(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The sources' names."""
+
+    @_builtins.property
+    def fail_on(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmResult]:
+        """One for each source and arm."""
+
+    @_builtins.property
+    def pairs(self) -> _containers.RepeatedCompositeFieldContainer[Global___KernelPair]:
+        """For each arm but the baseline: every kernel of that arm and of the baseline, at least once."""
+
+    @_builtins.property
+    def summaries(self) -> _containers.RepeatedCompositeFieldContainer[Global___ArmSummary]:
+        """One for each arm but the baseline."""
+
+    @_builtins.property
+    def violations(self) -> _containers.RepeatedCompositeFieldContainer[Global___Violation]:
+        """Empty when every gate held."""
+
+    @_builtins.property
+    def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___MeasuredRun]:
+        """Made on the caller's own device by `hintfarm compare --run`. A farm never sends any."""
+
+    def __init__(
+        self,
+        *,
+        format_version: _builtins.int = ...,
+        arms: _abc.Iterable[Global___Arm] | None = ...,
+        sources: _abc.Iterable[_builtins.str] | None = ...,
+        fail_on: _abc.Iterable[_builtins.str] | None = ...,
+        min_instructions: _builtins.int = ...,
+        results: _abc.Iterable[Global___ArmResult] | None = ...,
+        pairs: _abc.Iterable[Global___KernelPair] | None = ...,
+        summaries: _abc.Iterable[Global___ArmSummary] | None = ...,
+        violations: _abc.Iterable[Global___Violation] | None = ...,
+        runs: _abc.Iterable[Global___MeasuredRun] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "fail_on", b"fail_on", "format_version", b"format_version", "min_instructions", b"min_instructions", "pairs", b"pairs", "results", b"results", "runs", b"runs", "sources", b"sources", "summaries", b"summaries", "violations", b"violations"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
+
+@_typing.final
+class ArmResult(_message.Message):
+    """What one source came to under one arm."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    CACHED_FIELD_NUMBER: _builtins.int
+    FAILURE_FIELD_NUMBER: _builtins.int
+    COMPILER_FIELD_NUMBER: _builtins.int
+    KERNELS_FIELD_NUMBER: _builtins.int
+    COMPILE_SECONDS_FIELD_NUMBER: _builtins.int
+    source: _builtins.int
+    arm: _builtins.int
+    target: _builtins.str
+    cached: _builtins.bool
+    kernels: _builtins.int
+    compile_seconds: _builtins.float
+    """All stages, those of the kernels included. A cached step keeps the time that it first took."""
+    @_builtins.property
+    def failure(self) -> _compile_pb2.Failure:
+        """Set when the compile failed. The other arms' kernels are then unpaired with this one."""
+
+    @_builtins.property
+    def compiler(self) -> _report_pb2.Compiler: ...
+    def __init__(
+        self,
+        *,
+        source: _builtins.int = ...,
+        arm: _builtins.int = ...,
+        target: _builtins.str = ...,
+        cached: _builtins.bool = ...,
+        failure: _compile_pb2.Failure | None = ...,
+        compiler: _report_pb2.Compiler | None = ...,
+        kernels: _builtins.int = ...,
+        compile_seconds: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "failure", b"failure"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "cached", b"cached", "compile_seconds", b"compile_seconds", "compiler", b"compiler", "failure", b"failure", "kernels", b"kernels", "source", b"source", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ArmResult: _TypeAlias = ArmResult  # noqa: Y015
+
+@_typing.final
+class KernelPair(_message.Message):
+    """A kernel of the baseline beside its counterpart in another arm. Where one arm shares a kernel among
+    dispatches that the other compiles apart, that kernel stands in several pairs.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    BASELINE_FIELD_NUMBER: _builtins.int
+    KERNEL_FIELD_NUMBER: _builtins.int
+    PAIRING_FIELD_NUMBER: _builtins.int
+    BINARIES_EQUAL_FIELD_NUMBER: _builtins.int
+    SMALL_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    HINTS_FIELD_NUMBER: _builtins.int
+    source: _builtins.int
+    arm: _builtins.int
+    """Never 0."""
+    pairing: Global___Pairing.ValueType
+    binaries_equal: _builtins.bool
+    small: _builtins.bool
+    """Below `min_instructions`: left out of the statistics, and of the gates on metrics."""
+    @_builtins.property
+    def baseline(self) -> Global___ComparedKernel:
+        """One of these two is absent when the kernel is unpaired."""
+
+    @_builtins.property
+    def kernel(self) -> Global___ComparedKernel: ...
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___MetricChange]:
+        """One for each metric that either side has."""
+
+    @_builtins.property
+    def hints(self) -> _containers.RepeatedCompositeFieldContainer[Global___HintChange]:
+        """The hints on push constants whose fate differs. Only where both kernels take as many constants."""
+
+    def __init__(
+        self,
+        *,
+        source: _builtins.int = ...,
+        arm: _builtins.int = ...,
+        baseline: Global___ComparedKernel | None = ...,
+        kernel: Global___ComparedKernel | None = ...,
+        pairing: Global___Pairing.ValueType = ...,
+        binaries_equal: _builtins.bool = ...,
+        small: _builtins.bool = ...,
+        changes: _abc.Iterable[Global___MetricChange] | None = ...,
+        hints: _abc.Iterable[Global___HintChange] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "kernel", b"kernel"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "baseline", b"baseline", "binaries_equal", b"binaries_equal", "changes", b"changes", "hints", b"hints", "kernel", b"kernel", "pairing", b"pairing", "small", b"small", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KernelPair: _TypeAlias = KernelPair  # noqa: Y015
+
+@_typing.final
+class ComparedKernel(_message.Message):
+    """One side of a pair."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DISPATCHES_FIELD_NUMBER: _builtins.int
+    BACKEND_FIELD_NUMBER: _builtins.int
+    BINARY_FIELD_NUMBER: _builtins.int
+    ASSEMBLY_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    backend: _builtins.str
+    """`rocdl` or `spirv`."""
+    @_builtins.property
+    def dispatches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def binary(self) -> _blob_pb2.Digest:
+        """The `.hsaco` or `.spv` that holds it, for Download."""
+
+    @_builtins.property
+    def assembly(self) -> _blob_pb2.Digest:
+        """Its listing, for Download, when the arm asked for `intermediates`."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.Warning]: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        dispatches: _abc.Iterable[_builtins.str] | None = ...,
+        backend: _builtins.str = ...,
+        binary: _blob_pb2.Digest | None = ...,
+        assembly: _blob_pb2.Digest | None = ...,
+        warnings: _abc.Iterable[_kernel_report_pb2.Warning] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["assembly", b"assembly", "binary", b"binary"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assembly", b"assembly", "backend", b"backend", "binary", b"binary", "dispatches", b"dispatches", "name", b"name", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ComparedKernel: _TypeAlias = ComparedKernel  # noqa: Y015
+
+@_typing.final
+class MetricChange(_message.Message):
+    """One figure on both sides of a pair."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METRIC_FIELD_NUMBER: _builtins.int
+    BASELINE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
+    PERCENT_FIELD_NUMBER: _builtins.int
+    metric: _builtins.str
+    """ROCDL only: `vgprs`, `agprs`, `sgprs`, `spills`, `scratch_bytes`, `occupancy`.
+    Comparable within one backend: `code_size`, `instructions`, `branches`, `matrix_instructions`, and
+    `mix.CLASS` for each class of InstructionMix.
+    Comparable everywhere: `lds_bytes` (workgroup memory), `matrix_cores` (1 if it uses them), `loops`
+    (those left), `hints_delivered`, `hints_folded`, `hints_dropped`, `compile_seconds`.
+    """
+    baseline: _builtins.float
+    """Each is absent where that side has no such figure."""
+    value: _builtins.float
+    delta: _builtins.float
+    """`value - baseline`. Absent where the two cannot be compared."""
+    percent: _builtins.float
+    """`delta` in percent of `baseline`. Also absent for a rise from 0."""
+    def __init__(
+        self,
+        *,
+        metric: _builtins.str = ...,
+        baseline: _builtins.float | None = ...,
+        value: _builtins.float | None = ...,
+        delta: _builtins.float | None = ...,
+        percent: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_baseline", b"_baseline", "_delta", b"_delta", "_percent", b"_percent", "_value", b"_value", "baseline", b"baseline", "delta", b"delta", "percent", b"percent", "value", b"value"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_baseline", b"_baseline", "_delta", b"_delta", "_percent", b"_percent", "_value", b"_value", "baseline", b"baseline", "delta", b"delta", "metric", b"metric", "percent", b"percent", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__baseline: _TypeAlias = _typing.Literal["baseline"]  # noqa: Y015
+    _WhichOneofArgType__baseline: _TypeAlias = _typing.Literal["_baseline", b"_baseline"]  # noqa: Y015
+    _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
+    _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
+    _WhichOneofReturnType__percent: _TypeAlias = _typing.Literal["percent"]  # noqa: Y015
+    _WhichOneofArgType__percent: _TypeAlias = _typing.Literal["_percent", b"_percent"]  # noqa: Y015
+    _WhichOneofReturnType__value: _TypeAlias = _typing.Literal["value"]  # noqa: Y015
+    _WhichOneofArgType__value: _TypeAlias = _typing.Literal["_value", b"_value"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__baseline) -> _WhichOneofReturnType__baseline | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delta) -> _WhichOneofReturnType__delta | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__percent) -> _WhichOneofReturnType__percent | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__value) -> _WhichOneofReturnType__value | None: ...
+
+Global___MetricChange: _TypeAlias = MetricChange  # noqa: Y015
+
+@_typing.final
+class HintChange(_message.Message):
+    """A hint whose fate differs between the sides of a pair."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CONSTANTS_FIELD_NUMBER: _builtins.int
+    BASELINE_FIELD_NUMBER: _builtins.int
+    FATE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    baseline: _kernel_report_pb2.HintFate.ValueType
+    """Each is HINT_FATE_UNSPECIFIED where that side has no hint on the value."""
+    fate: _kernel_report_pb2.HintFate.ValueType
+    reason: _builtins.str
+    """The arm's `HintReport.reason`."""
+    @_builtins.property
+    def constants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The push constants that hold the value."""
+
+    def __init__(
+        self,
+        *,
+        constants: _abc.Iterable[_builtins.int] | None = ...,
+        baseline: _kernel_report_pb2.HintFate.ValueType = ...,
+        fate: _kernel_report_pb2.HintFate.ValueType = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["baseline", b"baseline", "constants", b"constants", "fate", b"fate", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HintChange: _TypeAlias = HintChange  # noqa: Y015
+
+@_typing.final
+class ArmSummary(_message.Message):
+    """One arm against the baseline, over all sources."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARM_FIELD_NUMBER: _builtins.int
+    PAIRS_FIELD_NUMBER: _builtins.int
+    EQUAL_BINARIES_FIELD_NUMBER: _builtins.int
+    SMALL_FIELD_NUMBER: _builtins.int
+    ONLY_IN_BASELINE_FIELD_NUMBER: _builtins.int
+    ONLY_IN_ARM_FIELD_NUMBER: _builtins.int
+    METRICS_FIELD_NUMBER: _builtins.int
+    arm: _builtins.int
+    pairs: _builtins.int
+    """Small ones included."""
+    equal_binaries: _builtins.int
+    small: _builtins.int
+    only_in_baseline: _builtins.int
+    """Unpaired kernels on each side."""
+    only_in_arm: _builtins.int
+    @_builtins.property
+    def metrics(self) -> _containers.RepeatedCompositeFieldContainer[Global___MetricSummary]:
+        """One for each metric that at least one pair can compare."""
+
+    def __init__(
+        self,
+        *,
+        arm: _builtins.int = ...,
+        pairs: _builtins.int = ...,
+        equal_binaries: _builtins.int = ...,
+        small: _builtins.int = ...,
+        only_in_baseline: _builtins.int = ...,
+        only_in_arm: _builtins.int = ...,
+        metrics: _abc.Iterable[Global___MetricSummary] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "equal_binaries", b"equal_binaries", "metrics", b"metrics", "only_in_arm", b"only_in_arm", "only_in_baseline", b"only_in_baseline", "pairs", b"pairs", "small", b"small"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ArmSummary: _TypeAlias = ArmSummary  # noqa: Y015
+
+@_typing.final
+class MetricSummary(_message.Message):
+    """One metric over the pairs that can compare it and are not small."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    METRIC_FIELD_NUMBER: _builtins.int
+    LOWER_FIELD_NUMBER: _builtins.int
+    SAME_FIELD_NUMBER: _builtins.int
+    HIGHER_FIELD_NUMBER: _builtins.int
+    BASELINE_TOTAL_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    PERCENT_FIELD_NUMBER: _builtins.int
+    GEOMEAN_PERCENT_FIELD_NUMBER: _builtins.int
+    FROM_ZERO_FIELD_NUMBER: _builtins.int
+    TO_ZERO_FIELD_NUMBER: _builtins.int
+    WINS_FIELD_NUMBER: _builtins.int
+    LOSSES_FIELD_NUMBER: _builtins.int
+    metric: _builtins.str
+    lower: _builtins.int
+    """The pairs in which the arm's figure is lower, the same and higher."""
+    same: _builtins.int
+    higher: _builtins.int
+    baseline_total: _builtins.float
+    """Sums over the pairs."""
+    total: _builtins.float
+    geomean_percent: _builtins.float
+    """Of `value / baseline`, as a change in percent; 0 to 0 counts as no change. Absent when no pair is
+    left for it.
+    """
+    from_zero: _builtins.int
+    """Pairs that rose from 0, which are in neither `percent` nor the geometric mean."""
+    to_zero: _builtins.int
+    """Pairs that fell to 0, which are not in the geometric mean."""
+    @_builtins.property
+    def percent(self) -> Global___Distribution:
+        """Of `MetricChange.percent`. Absent when no pair has one."""
+
+    @_builtins.property
+    def wins(self) -> _containers.RepeatedCompositeFieldContainer[Global___Outlier]:
+        """Up to five each, the largest first. Empty where neither direction is better."""
+
+    @_builtins.property
+    def losses(self) -> _containers.RepeatedCompositeFieldContainer[Global___Outlier]: ...
+    def __init__(
+        self,
+        *,
+        metric: _builtins.str = ...,
+        lower: _builtins.int = ...,
+        same: _builtins.int = ...,
+        higher: _builtins.int = ...,
+        baseline_total: _builtins.float = ...,
+        total: _builtins.float = ...,
+        percent: Global___Distribution | None = ...,
+        geomean_percent: _builtins.float | None = ...,
+        from_zero: _builtins.int = ...,
+        to_zero: _builtins.int = ...,
+        wins: _abc.Iterable[Global___Outlier] | None = ...,
+        losses: _abc.Iterable[Global___Outlier] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_geomean_percent", b"_geomean_percent", "geomean_percent", b"geomean_percent", "percent", b"percent"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_geomean_percent", b"_geomean_percent", "baseline_total", b"baseline_total", "from_zero", b"from_zero", "geomean_percent", b"geomean_percent", "higher", b"higher", "losses", b"losses", "lower", b"lower", "metric", b"metric", "percent", b"percent", "same", b"same", "to_zero", b"to_zero", "total", b"total", "wins", b"wins"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__geomean_percent: _TypeAlias = _typing.Literal["geomean_percent"]  # noqa: Y015
+    _WhichOneofArgType__geomean_percent: _TypeAlias = _typing.Literal["_geomean_percent", b"_geomean_percent"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__geomean_percent) -> _WhichOneofReturnType__geomean_percent | None: ...
+
+Global___MetricSummary: _TypeAlias = MetricSummary  # noqa: Y015
+
+@_typing.final
+class Distribution(_message.Message):
+    """The spread of some numbers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: _builtins.int
+    MEAN_FIELD_NUMBER: _builtins.int
+    DEVIATION_FIELD_NUMBER: _builtins.int
+    MIN_FIELD_NUMBER: _builtins.int
+    LOWER_QUARTILE_FIELD_NUMBER: _builtins.int
+    MEDIAN_FIELD_NUMBER: _builtins.int
+    UPPER_QUARTILE_FIELD_NUMBER: _builtins.int
+    MAX_FIELD_NUMBER: _builtins.int
+    count: _builtins.int
+    mean: _builtins.float
+    deviation: _builtins.float
+    """The sample standard deviation; 0 for one number."""
+    min: _builtins.float
+    lower_quartile: _builtins.float
+    """Quartiles are interpolated between neighbours."""
+    median: _builtins.float
+    upper_quartile: _builtins.float
+    max: _builtins.float
+    def __init__(
+        self,
+        *,
+        count: _builtins.int = ...,
+        mean: _builtins.float = ...,
+        deviation: _builtins.float = ...,
+        min: _builtins.float = ...,
+        lower_quartile: _builtins.float = ...,
+        median: _builtins.float = ...,
+        upper_quartile: _builtins.float = ...,
+        max: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "deviation", b"deviation", "lower_quartile", b"lower_quartile", "max", b"max", "mean", b"mean", "median", b"median", "min", b"min", "upper_quartile", b"upper_quartile"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Distribution: _TypeAlias = Distribution  # noqa: Y015
+
+@_typing.final
+class Outlier(_message.Message):
+    """One of the largest changes of a metric."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    KERNEL_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    source: _builtins.int
+    kernel: _builtins.str
+    """The baseline's kernel."""
+    @_builtins.property
+    def change(self) -> Global___MetricChange: ...
+    def __init__(
+        self,
+        *,
+        source: _builtins.int = ...,
+        kernel: _builtins.str = ...,
+        change: Global___MetricChange | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "kernel", b"kernel", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Outlier: _TypeAlias = Outlier  # noqa: Y015
+
+@_typing.final
+class Violation(_message.Message):
+    """A gate that did not hold. A gate on a metric that no pair has is one too, since it checked nothing."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GATE_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    SOURCE_FIELD_NUMBER: _builtins.int
+    KERNEL_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    gate: _builtins.str
+    """As in `Comparison.fail_on`."""
+    arm: _builtins.int
+    """0 when it concerns no single arm."""
+    source: _builtins.int
+    """Both are absent when it concerns no single kernel."""
+    kernel: _builtins.str
+    message: _builtins.str
+    """What was found, for a person."""
+    def __init__(
+        self,
+        *,
+        gate: _builtins.str = ...,
+        arm: _builtins.int = ...,
+        source: _builtins.int | None = ...,
+        kernel: _builtins.str = ...,
+        message: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_source", b"_source", "source", b"source"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_source", b"_source", "arm", b"arm", "gate", b"gate", "kernel", b"kernel", "message", b"message", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__source: _TypeAlias = _typing.Literal["source"]  # noqa: Y015
+    _WhichOneofArgType__source: _TypeAlias = _typing.Literal["_source", b"_source"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__source) -> _WhichOneofReturnType__source | None: ...
+
+Global___Violation: _TypeAlias = Violation  # noqa: Y015
+
+@_typing.final
+class MeasuredRun(_message.Message):
+    """One function of one arm's module, run on the caller's device."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    FUNCTION_FIELD_NUMBER: _builtins.int
+    OUTCOME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    INPUTS_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
+    REFERENCE_ARM_FIELD_NUMBER: _builtins.int
+    MAX_DIFFERENCE_FIELD_NUMBER: _builtins.int
+    SECONDS_FIELD_NUMBER: _builtins.int
+    RATIO_FIELD_NUMBER: _builtins.int
+    source: _builtins.int
+    arm: _builtins.int
+    function: _builtins.str
+    outcome: Global___RunOutcome.ValueType
+    reason: _builtins.str
+    """Why it was not timed."""
+    device: _builtins.str
+    """The device's name, as its driver gives it."""
+    reference_arm: _builtins.int
+    """The first arm that ran: the baseline, unless that could not run."""
+    max_difference: _builtins.float
+    """The largest absolute difference from the reference's results."""
+    @_builtins.property
+    def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The arguments' types, such as `1x128xi64`. Every arm gets the same values."""
+
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What a reader of the figures must know, such as that the weights were made up."""
+
+    @_builtins.property
+    def seconds(self) -> Global___Distribution:
+        """The wall time of a call, over the rounds. Each round calls every arm."""
+
+    @_builtins.property
+    def ratio(self) -> Global___TimeRatio:
+        """Absent for the reference itself."""
+
+    def __init__(
+        self,
+        *,
+        source: _builtins.int = ...,
+        arm: _builtins.int = ...,
+        function: _builtins.str = ...,
+        outcome: Global___RunOutcome.ValueType = ...,
+        reason: _builtins.str = ...,
+        device: _builtins.str = ...,
+        inputs: _abc.Iterable[_builtins.str] | None = ...,
+        notes: _abc.Iterable[_builtins.str] | None = ...,
+        reference_arm: _builtins.int = ...,
+        max_difference: _builtins.float = ...,
+        seconds: Global___Distribution | None = ...,
+        ratio: Global___TimeRatio | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ratio", b"ratio", "seconds", b"seconds"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "device", b"device", "function", b"function", "inputs", b"inputs", "max_difference", b"max_difference", "notes", b"notes", "outcome", b"outcome", "ratio", b"ratio", "reason", b"reason", "reference_arm", b"reference_arm", "seconds", b"seconds", "source", b"source"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MeasuredRun: _TypeAlias = MeasuredRun  # noqa: Y015
+
+@_typing.final
+class TimeRatio(_message.Message):
+    """An arm's time over the reference's in the same round. Below 1 is faster."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    MEDIAN_FIELD_NUMBER: _builtins.int
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    INSIDE_NOISE_FIELD_NUMBER: _builtins.int
+    median: _builtins.float
+    low: _builtins.float
+    """A confidence interval of at least 95% for the median."""
+    high: _builtins.float
+    inside_noise: _builtins.bool
+    """The interval holds 1: the run shows no difference."""
+    def __init__(
+        self,
+        *,
+        median: _builtins.float = ...,
+        low: _builtins.float = ...,
+        high: _builtins.float = ...,
+        inside_noise: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["high", b"high", "inside_noise", b"inside_noise", "low", b"low", "median", b"median"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TimeRatio: _TypeAlias = TimeRatio  # noqa: Y015
