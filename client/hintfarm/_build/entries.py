@@ -1,0 +1,74 @@
+"""What a manifest asks for."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+from hintfarm._build.sources import Source
+from hintfarm._errors import RequestError
+from hintfarm.v1.compile_pb2 import CompileOptions
+
+LOCK_FILE = "hintfarm.lock"
+
+
+class Entry(NamedTuple):
+    """One source under one hint set and one flag set. Each of its targets gives one output."""
+
+    # Folders joined by `/`. An output lies in `name/target`.
+    name: str
+    source: Path
+    targets: tuple[str, ...]
+    # Canonical, and shared between entries: copy before changing. The tuning spec is in it as a digest.
+    options: CompileOptions
+    tuning_spec: Path | None
+    # 0 means the farm's default.
+    timeout_seconds: float
+
+
+@dataclass(frozen=True)
+class Build:
+    """One [[build]] table, which stands for the product of its sources, variants and targets."""
+
+    name: str
+    sources: list[Source]
+    # By the names of the hint set and the flag set, joined by `/`.
+    variants: dict[str, CompileOptions]
+    targets: tuple[str, ...]
+    tuning_spec: Path | None
+    timeout_seconds: float
+
+    def entries(self) -> Iterator[Entry]:
+        for source, (variant, options) in product(self.sources, self.variants.items()):
+            name = "/".join(filter(None, (self.name, source.name, variant)))
+            yield Entry(
+                name, Path(source.path), self.targets, options, self.tuning_spec, self.timeout_seconds
+            )
+
+
+@dataclass(frozen=True)
+class Manifest:
+    builds: list[Build]
+
+    def entries(self) -> Iterator[Entry]:
+        """Made one at a time, in the manifest's order. No source is read."""
+        for build in self.builds:
+            yield from build.entries()
+
+    @property
+    def output_count(self) -> int:
+        return sum(len(build.sources) * len(build.variants) * len(build.targets) for build in self.builds)
+
+
+def check_name(name: str) -> str:
+    """Refuse a name that would not stay inside the output folder, or clear of the build's own files."""
+    parts = name.split("/")
+    if not name.isprintable() or re.search(r"[\\:]", name) or not all(parts):
+        raise RequestError(f"{name!r} cannot name an output: it must be a relative path without \\ or :")
+    if any(part.startswith(".") or part.lower() == LOCK_FILE or len(part.encode()) > 255 for part in parts):
+        raise RequestError(
+            f"{name!r} cannot name an output: no part may start with a dot, pass 255 bytes or be {LOCK_FILE}"
+        )
+    return name
