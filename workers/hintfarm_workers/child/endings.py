@@ -1,0 +1,58 @@
+"""The failure that a compiler process stands for when it leaves no outcome."""
+
+import re
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+from google.protobuf.message import DecodeError
+
+from hintfarm.v1 import compile_pb2, report_pb2
+from hintfarm.v1.compile_pb2 import Failure, FailureKind
+from hintfarm_pipelines.toolchain import COMPILER
+from hintfarm_pipelines.workspace import Workspace
+from hintfarm_workers.child.files import STDERR, read_file
+from hintfarm_workers.child.limits import ChildLimits
+
+_OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|llocation failed|^MemoryError", re.MULTILINE)
+_READ_BYTES = 2**16
+_QUOTED_CHARACTERS = 2000
+
+
+def stopped(folder: Path, kind: FailureKind.ValueType, what: str) -> Failure:
+    """A failure that says what happened to the compiler, in which stage, and how to see it again."""
+    last_words = Failure()
+    with suppress(OSError, DecodeError):
+        last_words.ParseFromString(read_file(Workspace(folder).last_words, _READ_BYTES))
+    stage = f" in stage '{last_words.message}'" if last_words.message else ""
+    return Failure(
+        kind=kind, message=f"IREE {COMPILER.version} {what}{stage}", reproduce=last_words.reproduce
+    )
+
+
+def past_output_limit(folder: Path, limits: ChildLimits) -> Failure:
+    what = f"was stopped at the output limit of {limits.output_bytes // 2**20} MiB"
+    return stopped(folder, compile_pb2.FAILURE_KIND_OUTPUT_LIMIT, what)
+
+
+def died(folder: Path, code: int, peak_bytes: int, limits: ChildLimits) -> Failure:
+    """Explain an exit code, which is negative for a signal."""
+    stderr = ""
+    with suppress(OSError):
+        stderr = read_file(folder / STDERR, _READ_BYTES).decode(errors="replace").strip()
+    if code == -signal.SIGXFSZ:
+        return past_output_limit(folder, limits)
+    # An allocation that nobody checks shows only as a crash near the limit.
+    if _OUT_OF_MEMORY.search(stderr) or peak_bytes > 0.9 * limits.memory_bytes:
+        what = f"was stopped at the memory limit of {limits.memory_bytes // 2**20} MiB"
+        return stopped(folder, compile_pb2.FAILURE_KIND_MEMORY, what)
+    if code < 0:
+        name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+        failure = stopped(folder, compile_pb2.FAILURE_KIND_CRASH, f"crashed with {name}")
+    else:
+        # How the compiler refuses a flag or its value.
+        failure = stopped(folder, compile_pb2.FAILURE_KIND_COMPILE, f"ended with status {code}")
+    if stderr:
+        failure.message += ": " + stderr.splitlines()[0][:_QUOTED_CHARACTERS]
+        failure.diagnostics.add(severity=report_pb2.SEVERITY_NOTE, message=stderr[:_QUOTED_CHARACTERS])
+    return failure

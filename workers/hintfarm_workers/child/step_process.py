@@ -1,0 +1,64 @@
+"""The life of one forked child: give up everything but its folder, run the step, write the outcome."""
+
+import os
+import signal
+import sys
+import sysconfig
+import tempfile
+import traceback
+from pathlib import Path
+
+from iree.compiler import _mlir_libs
+
+import hintfarm
+import hintfarm_pipelines
+from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, TargetResult
+from hintfarm.v1.step_pb2 import Outcome, Task
+from hintfarm_pipelines.steps import run_task
+from hintfarm_pipelines.workspace import Workspace
+from hintfarm_workers import confinement
+from hintfarm_workers.child.files import OUTCOME, STDERR, TASK
+from hintfarm_workers.child.limits import ChildLimits
+
+_IREE = Path(_mlir_libs.__path__[0])
+# The toolchain: IREE, the Python that drives it, and the system's libraries, which the linker loads.
+_READABLE = [
+    path
+    for path in (
+        _IREE.parent,
+        Path(sysconfig.get_path("stdlib")),
+        *(Path(package.__path__[0]) for package in (hintfarm, hintfarm_pipelines)),
+        *map(Path, ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/dev/urandom")),
+    )
+    if path.exists()
+]
+# IREE runs its linker for each ROCDL kernel, and the kernel runs the dynamic loader for that.
+_RUNNABLE = [_IREE / "iree-lld", *Path("/").glob("lib*/ld-linux*")]
+
+
+def enter(folder: Path, limits: ChildLimits) -> Workspace:
+    """Confine this process to a job's folder."""
+    os.setpgid(0, 0)
+    confinement.end_with_parent(signal.SIGKILL)
+    stderr = os.open(folder / STDERR, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
+    os.dup2(stderr, sys.stdout.fileno())
+    os.dup2(stderr, sys.stderr.fileno())
+    workspace = Workspace(folder)
+    os.chdir(workspace.scratch)
+    tempfile.tempdir = os.environ["TMPDIR"] = str(workspace.scratch)
+    limits.apply()
+    confinement.confine(folder, _READABLE, _RUNNABLE)
+    return workspace
+
+
+def run(folder: Path, limits: ChildLimits) -> None:
+    workspace = enter(folder, limits)
+    try:
+        outcome = run_task(Task.FromString((folder / TASK).read_bytes()), workspace)
+    except MemoryError:
+        raise
+    except Exception as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        message = f"a fault in hintfarm at {Path(place.filename).name}:{place.lineno}: {error!r:.2000}"
+        outcome = Outcome(result=TargetResult(failure=Failure(kind=FAILURE_KIND_INTERNAL, message=message)))
+    (folder / OUTCOME).write_bytes(outcome.SerializeToString())
