@@ -1,0 +1,41 @@
+"""The exceptions that the store raises. No Redis exception passes its boundary."""
+
+from hintfarm._errors import Error
+
+
+class StoreError(Error):
+    """The base of the store's exceptions. Each message is fit for the caller to read."""
+
+
+class UnavailableError(StoreError):
+    """Redis cannot be reached, or no worker has ever joined the farm. Asking again may work."""
+
+
+class FullError(StoreError):
+    """The queue, the tenant's share of it, or Redis's memory is full."""
+
+    retry_seconds = 1.0
+
+
+class TooLargeError(StoreError):
+    """A blob would take so much of Redis's memory that storing it would empty the cache."""
+
+
+class UnknownCompilerError(StoreError):
+    """No worker has the compiler version. The message lists those on offer."""
+
+
+class UnknownSubmissionError(StoreError):
+    """The id is unknown, another tenant's, or has expired."""
+
+
+class MissingBlobError(StoreError):
+    """A blob was never stored, or has been evicted."""
+
+
+class DamagedBlobError(MissingBlobError):
+    """A stored blob did not match its digest, and has been dropped."""
+
+
+class WrongDigestError(StoreError):
+    """The bytes to store are not those that their digest names."""

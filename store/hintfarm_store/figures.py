@@ -1,0 +1,68 @@
+"""The farm's figures. They lie in Redis, so any gateway can export them and a worker needs no port."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+# The upper bounds of every histogram's buckets, in seconds.
+BUCKETS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000)
+
+
+@dataclass(frozen=True)
+class Histogram:
+    # Cumulative, from the smallest bound to "+Inf", as Prometheus wants them.
+    buckets: Sequence[tuple[str, float]]
+    sum: float
+
+
+@dataclass(frozen=True)
+class Figures:
+    """Totals over the whole farm since its Redis was empty. Every gateway reads the same values."""
+
+    # By kind of step: `compile` is a whole target, `kernel` one of its kernels.
+    hits: Mapping[str, float]
+    misses: Mapping[str, float]
+    # What the hits had cost to compile.
+    saved_seconds: Mapping[str, float]
+    steps_run: Mapping[str, float]
+    step_seconds: Mapping[str, Histogram]
+    # By the stage's name in reports.
+    stage_seconds: Mapping[str, float]
+    # By `interactive` or `batch`.
+    queue_wait_seconds: Mapping[str, Histogram]
+    # Targets that failed, by kind: `parse`, `crash`, `worker_lost` and so on.
+    failures: Mapping[str, float]
+    # By `accepted`, `joined`, `refused`, `cancelled`, `requeued` (its lease ran out), `redone` (a blob
+    # vanished between its steps) and `fenced` (a late finisher was turned away).
+    jobs: Mapping[str, float]
+
+
+def read_figures(counters: Mapping[bytes, bytes]) -> Figures:
+    """Make sense of the `counters` hash, whose fields are `name|label` or `name|label|bucket`."""
+    table: dict[str, dict[str, float]] = defaultdict(dict)
+    for field, value in counters.items():
+        name, _, label = field.decode().partition("|")
+        table[name][label] = float(value)
+    step_seconds = _histograms(table["step_seconds"])
+    return Figures(
+        hits=table["hits"],
+        misses=table["misses"],
+        saved_seconds=table["saved_seconds"],
+        steps_run={kind: histogram.buckets[-1][1] for kind, histogram in step_seconds.items()},
+        step_seconds=step_seconds,
+        stage_seconds=table["stage_seconds"],
+        queue_wait_seconds=_histograms(table["queue_wait_seconds"]),
+        failures=table["failures"],
+        jobs=table["jobs"],
+    )
+
+
+def _histograms(fields: Mapping[str, float]) -> dict[str, Histogram]:
+    histograms = {}
+    for label in {field.partition("|")[0] for field in fields}:
+        total, buckets = 0.0, []
+        for bound in (*map(str, BUCKETS), "+Inf"):
+            total += fields.get(f"{label}|{bound}", 0)
+            buckets.append((bound, total))
+        histograms[label] = Histogram(buckets, fields.get(f"{label}|sum", 0))
+    return histograms

@@ -1,0 +1,35 @@
+"""What a gateway asks of the store."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from hintfarm.v1.step_pb2 import Step
+
+
+@dataclass(frozen=True, slots=True)
+class Quota:
+    """How many targets may be in flight. Each priority is counted alone, so a backlog shuts no one out.
+
+    Hits, joins and the kernels of a job that was let in are never refused.
+    """
+
+    farm: int = 100_000
+    tenant: int = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """A checked request."""
+
+    tenant: str
+    # From `first_steps`: one for each target, with the compiler version as the request wrote it.
+    steps: Sequence[Step]
+    # For each step, with the farm's default already applied.
+    timeout_seconds: float
+    interactive: bool = True
+    skip_cache: bool = False
+    # The content that came inline, by SHA-256. It is stored only on a miss.
+    contents: Mapping[str, bytes] = field(default_factory=dict)
+    # How many bytes of `Artifact.data` to fill in, over all targets.
+    inline_bytes: int = 0
+    quota: Quota = Quota()
