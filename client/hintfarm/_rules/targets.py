@@ -74,5 +74,5 @@ def _nearest(name: str) -> str:
     import difflib
 
     prefixed = f"vulkan-{name}"
-    nearest = [prefixed] if prefixed in TARGETS else difflib.get_close_matches(name, TARGETS, cutoff=0.4)
+    nearest = [prefixed] if prefixed in TARGETS else difflib.get_close_matches(name, TARGETS)
     return f" (nearest: {', '.join(nearest or ('gfx942', 'vulkan', 'vulkan-ampere'))})"
