@@ -1,0 +1,3 @@
+from hintfarm._cli import main
+
+main()

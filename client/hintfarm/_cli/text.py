@@ -1,0 +1,20 @@
+"""Words and numbers for a terminal."""
+
+
+def plain(text: str, *, lines: bool = False) -> str:
+    """Spell out control characters, so that a name or a diagnostic cannot steer the terminal."""
+    if text.isprintable():
+        return text
+    kept = "\n\t" if lines else ""
+    return "".join(c if c.isprintable() or c in kept else c.encode("unicode_escape").decode() for c in text)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def size(count: int) -> str:
+    for unit, shift in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if count >> shift:
+            return f"{count / 2**shift:.1f} {unit}"
+    return f"{count} B"
