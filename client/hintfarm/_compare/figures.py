@@ -1,0 +1,30 @@
+"""How a comparison's numbers read."""
+
+from hintfarm.v1.compare_pb2 import MetricChange
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value == int(value) else f"{value:,.2f}"
+
+
+def percent(value: float) -> str:
+    if value == 0:
+        return "0%"
+    return f"{value:+,.0f}%" if abs(value) >= 100 else f"{value:+.1f}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def sides_text(change: MetricChange) -> str:
+    """`96 → 80`, one number for no change, or `96 | 80` for figures that cannot be compared."""
+    old = number(change.baseline) if change.HasField("baseline") else "-"
+    new = number(change.value) if change.HasField("value") else "-"
+    if not change.HasField("delta"):
+        return f"{old} | {new}"
+    return f"{old} → {new}" if change.delta else new
+
+
+def change_text(change: MetricChange) -> str:
+    return sides_text(change) + (f" ({percent(change.percent)})" if change.percent else "")
