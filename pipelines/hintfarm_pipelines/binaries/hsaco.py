@@ -1,0 +1,75 @@
+"""Read an AMD code object: an ELF file whose note describes each kernel in MessagePack."""
+
+import io
+from typing import Any
+
+import msgpack
+from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import NoteSection, SymbolTableSection
+
+from hintfarm.v1.kernel_report_pb2 import KernelReport, RocdlResources
+from hintfarm_pipelines.binaries.amd_chips import CHIPS, occupancy
+from hintfarm_pipelines.binaries.amd_instructions import instruction_mix
+from hintfarm_pipelines.binaries.errors import BinaryError
+
+_ARCHITECTURES = {chip.machine: name for name, chip in CHIPS.items()}
+
+
+def read_kernel(binary: bytes, name: str, architecture: str) -> KernelReport:
+    """Describe one kernel, and refuse a code object that was built for another architecture."""
+    try:
+        return _read_kernel(ELFFile(io.BytesIO(binary)), name, architecture)
+    except BinaryError:
+        raise
+    except Exception as error:
+        # On damaged input pyelftools, msgpack and protobuf raise a dozen unrelated types between them.
+        raise BinaryError(f"the code object is damaged: {type(error).__name__}: {error}") from error
+
+
+def _read_kernel(elf: ELFFile, name: str, architecture: str) -> KernelReport:
+    found = _ARCHITECTURES.get(elf["e_flags"] & 0xFF) if elf["e_machine"] == "EM_AMDGPU" else None
+    if found != architecture:
+        raise BinaryError(f"the code object is for {found or 'an unknown processor'}, not for {architecture}")
+    kernels = _kernels(next(elf.iter_sections("SHT_NOTE")))
+    if name not in kernels:
+        raise BinaryError(f"the code object has no kernel {name!r}; it has {', '.join(kernels) or 'none'}")
+    kernel, chip = kernels[name], CHIPS[architecture]
+    code = _code(elf, next(elf.iter_sections("SHT_DYNSYM")), name)
+    needs = RocdlResources(
+        vgprs=kernel[".vgpr_count"],
+        agprs=kernel.get(".agpr_count"),
+        sgprs=kernel[".sgpr_count"],
+        vgpr_spills=kernel[".vgpr_spill_count"],
+        sgpr_spills=kernel[".sgpr_spill_count"],
+        lds_bytes=kernel[".group_segment_fixed_size"],
+        scratch_bytes=kernel[".private_segment_fixed_size"],
+        max_flat_workgroup_size=kernel[".max_flat_workgroup_size"],
+    )
+    wave_size = kernel[".wavefront_size"]
+    needs.occupancy = occupancy(chip, needs, wave_size, bool(kernel.get(".workgroup_processor_mode")))
+    return KernelReport(
+        name=name,
+        workgroup_size=kernel.get(".reqd_workgroup_size"),
+        subgroup_size=wave_size,
+        code_size=len(code),
+        instructions=instruction_mix(code, chip.generation),
+        rocdl=needs,
+    )
+
+
+def _kernels(notes: NoteSection) -> dict[str, dict[str, Any]]:
+    note = next(each for each in notes.iter_notes() if each["n_name"] == "AMDGPU")
+    return {each[".name"]: each for each in msgpack.unpackb(note["n_descdata"]).get("amdhsa.kernels", ())}
+
+
+def _code(elf: ELFFile, symbols: SymbolTableSection, name: str) -> bytes:
+    symbol = next(each for each in symbols.iter_symbols() if each.name == name)
+    section = elf.get_section(symbol["st_shndx"])
+    start = symbol["st_value"] - section["sh_addr"]
+    if not 0 <= start <= section["sh_size"] - symbol["st_size"]:
+        raise BinaryError(f"the code object is damaged: {name!r} lies outside its section")
+    elf.stream.seek(section["sh_offset"] + start)
+    code: bytes = elf.stream.read(symbol["st_size"])
+    if len(code) != symbol["st_size"]:
+        raise BinaryError(f"the code object is damaged: {name!r} is cut short")
+    return code

@@ -1,0 +1,151 @@
+"""Find a kernel's matmuls, and the dynamic dimensions that can keep them off the matrix cores."""
+
+import math
+from typing import NamedTuple
+
+from iree.compiler import ir
+from iree.compiler.dialects import iree_codegen, iree_gpu, linalg
+
+from hintfarm_pipelines.ranges.arguments import argument_of
+from hintfarm_pipelines.ranges.assumptions import stated
+from hintfarm_pipelines.ranges.syntax import Index, producer
+
+_ATTENTION = ("iree_linalg_ext.attention", "iree_linalg_ext.online_attention")
+# The last operands of these are the dynamic sizes of their result.
+_GIVE_SIZES = (
+    "hal.interface.binding.subspan",
+    "iree_tensor_ext.dispatch.tensor.load",
+    "tensor.empty",
+    "tensor.expand_shape",
+    "memref.expand_shape",
+)
+_MAX_STEPS = 32
+
+
+class Obstacle(NamedTuple):
+    """A dynamic dimension that is not known to hold whole tiles of a matrix instruction."""
+
+    # M, N or K.
+    role: str
+    # The push constant that holds it (its low word), if one alone does.
+    constant: int | None
+    # Its known divisor, and the one that it needs.
+    multiple: int
+    tile: int
+
+
+def find_contractions(function: Index) -> list[ir.Operation]:
+    return [
+        operation
+        for name, operations in function.items()
+        for operation in operations
+        if name in _ATTENTION or (name.startswith("linalg.") and _is_contraction(operation))
+    ]
+
+
+def find_obstacles(contractions: list[ir.Operation], target: ir.Attribute) -> list[Obstacle]:
+    """Nothing where the target has no matrix instruction for the operands' type: no hint helps there."""
+    found = []
+    for operation in contractions:
+        dynamic = [
+            (role, _dynamic_size(operation, max(loops))) for role, loops in _roles(operation) if len(loops)
+        ]
+        dynamic = [(role, size) for role, size in dynamic if size is not None]
+        tiles = _smallest_tile(target, operation.operands[0].type.element_type) if dynamic else {}
+        for role, size in dynamic:
+            if role in tiles and (multiple := _divisor(size)) % tiles[role]:
+                argument = argument_of(size)
+                found.append(
+                    Obstacle(role, argument.constants[0] if argument else None, multiple, tiles[role])
+                )
+    return list(dict.fromkeys(found))
+
+
+def _is_contraction(operation: ir.Operation) -> bool:
+    if linalg.isa_contraction_op(operation) or iree_codegen.isa_scaled_contraction_op(operation):
+        return True
+    # Pooling has a convolution's loops too, but multiplies nothing.
+    return bool(linalg.isa_convolution_op(operation)) and any(
+        each.operation.name.startswith("arith.mul") for each in operation.regions[0].blocks[0].operations
+    )
+
+
+def _roles(operation: ir.Operation) -> list[tuple[str, list[int]]]:
+    """The loops that make up M, N and K. Matrix instructions take their tiles from the innermost of each."""
+    if operation.name in _ATTENTION:
+        maps = _maps(operation)
+        found = iree_codegen.get_attention_op_detail(
+            *maps[:3], maps[-3 if "online" in operation.name else -1]
+        )
+        return [("M", found.m_dims), ("N", found.n_dims), ("K", found.k1_dims), ("K", found.k2_dims)]
+    if linalg.isa_contraction_op(operation) and (found := linalg.infer_contraction_dimensions(operation)):
+        # IREE keeps a matrix-vector product off the matrix cores whatever its sizes.
+        return [("M", found.m), ("N", found.n), ("K", found.k)] if len(found.m) and len(found.n) else []
+    return []
+
+
+def _maps(operation: ir.Operation) -> list[ir.AffineMap]:
+    maps = (
+        operation.attributes["indexing_maps"]
+        if operation.name in _ATTENTION
+        else linalg.get_indexing_maps(operation)
+    )
+    return [each.value for each in maps]
+
+
+def _dynamic_size(operation: ir.Operation, loop: int) -> ir.Value | None:
+    """The value that gives a loop's extent. None if the extent is static, or cannot be traced."""
+    for operand, affine_map in zip(operation.operands, _maps(operation), strict=False):
+        for axis, index in enumerate(affine_map.results):
+            if isinstance(index, ir.AffineDimExpr) and index.position == loop:
+                if not operand.type.is_dynamic_dim(axis):
+                    return None
+                if (size := _size(operand, axis)) is not None:
+                    return size
+    return None
+
+
+def _size(shaped: ir.Value, axis: int) -> ir.Value | None:
+    shape = shaped.type.shape
+    dynamic = [each for each in range(len(shape)) if shaped.type.is_dynamic_dim(each)]
+    for _ in range(_MAX_STEPS):
+        operation = producer(shaped)
+        if operation is None:
+            break
+        if operation.name in _GIVE_SIZES:
+            return list(operation.operands)[dynamic.index(axis) - len(dynamic)]
+        # Anything else passes on the shape of its last operand of that shape: its source or its destination.
+        alike = [each for each in operation.operands if getattr(each.type, "shape", None) == shape]
+        if not alike:
+            break
+        shaped = alike[-1]
+    return None
+
+
+def _divisor(size: ir.Value, steps: int = _MAX_STEPS) -> int:
+    operation = producer(size)
+    if operation is None or steps == 0:
+        return 1
+    if operation.name == "util.assume.int":
+        said = stated(operation, size.result_number)
+        inner = _divisor(operation.operands[size.result_number], steps - 1)
+        return math.lcm((said and said.values.multiple) or 1, inner)
+    if operation.name in (
+        "iree_tensor_ext.dispatch.workload.ordinal",
+        "arith.index_castui",
+        "arith.index_cast",
+    ):
+        return _divisor(operation.operands[0], steps - 1)
+    return 1
+
+
+def _smallest_tile(target: ir.Attribute, element: ir.Type) -> dict[str, int]:
+    """The least M, N and K of the target's whole-matrix instructions for an element type."""
+    shapes = []
+    for intrinsic in iree_gpu.TargetInfo.get_gpu_target_info(target).mma_intrinsics:
+        if isinstance(intrinsic, iree_gpu.MMAIntrinsic):
+            instruction = iree_gpu.MMAAttr.get(intrinsic, ctx=target.context)
+            # Names such as 4x4x4x16B stand for batches of tiny products, not for a tile of a matmul.
+            if instruction.abc_element_types[0] == element and intrinsic.name.count("x") == 2:
+                shapes.append(instruction.mnk_shape)
+    return {role: min(shape[axis] for shape in shapes) for axis, role in enumerate("MNK")} if shapes else {}

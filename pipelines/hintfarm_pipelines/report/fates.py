@@ -1,0 +1,125 @@
+"""Decide what became of each hint by comparing it with the annotations that were emitted."""
+
+from functools import reduce
+
+from hintfarm._rules.targets import ASSUME_SUFFIX, ROCDL, Target
+from hintfarm.v1 import kernel_report_pb2
+from hintfarm.v1.kernel_report_pb2 import Annotation, AnnotationKind, HintReport, KernelReport, Range
+from hintfarm_pipelines.report.annotations import WORD, Bounds, EmittedFacts
+
+_Found = dict[AnnotationKind.ValueType, Bounds]
+_ANY = Bounds()
+
+
+def settle_hints(report: KernelReport, target: Target, facts: EmittedFacts) -> None:
+    """Give every hint its annotations and a fate. A fate that the pipeline has set already stays."""
+    for hint in report.hints:
+        if not hint.fate:
+            _settle(hint, target, facts)
+    for ordinal in facts.emptied:
+        if ordinal in facts.read:
+            report.warnings.add(
+                code="empty-range",
+                message=f"IREE turned the full 32-bit range of const{ordinal} into the empty "
+                "`range(i32 0, 0)`, so LLVM may delete whatever depends on it, stores too. Do not run this "
+                "kernel: compile it with the `ranges` pipeline",
+            )
+
+
+def _settle(hint: HintReport, target: Target, facts: EmittedFacts) -> None:
+    largest = WORD - 1 if len(hint.constants) == 1 else _ANY.maximum
+    maximum = min(hint.range.max, largest) if hint.range.HasField("max") else largest
+    wanted = Bounds(hint.range.min, maximum, hint.range.multiple or 1)
+    found = _found(hint, wanted, facts)
+    if found:
+        hint.fate = kernel_report_pb2.HINT_FATE_DELIVERED
+        hint.annotations.extend(
+            Annotation(kind=kind, range=_range(each)) for kind, each in sorted(found.items())
+        )
+        arrived = reduce(Bounds.both, found.values(), Bounds(maximum=largest))
+        if missing := _missing(wanted, arrived):
+            hint.reason = f"its {' and '.join(missing)} did not arrive"
+    elif reason := _why_folded(hint, wanted == Bounds(maximum=largest), target, facts):
+        hint.fate, hint.reason = kernel_report_pb2.HINT_FATE_FOLDED, reason
+    else:
+        hint.fate, hint.reason = kernel_report_pb2.HINT_FATE_DROPPED, _why_dropped(hint, target, facts)
+
+
+def _found(hint: HintReport, wanted: Bounds, facts: EmittedFacts) -> _Found:
+    if not hint.constants:
+        # Nothing ties a computed value to its hint but the numbers.
+        for subject, stated in facts.stated.items():
+            if not isinstance(subject, tuple) and not _missing(wanted, reduce(Bounds.both, stated.values())):
+                return stated
+        return {}
+    found = dict(facts.stated.get(tuple(hint.constants), {}))
+    if len(hint.constants) == 2:
+        low, high = (facts.stated.get((ordinal,), {}) for ordinal in hint.constants)
+        # Where the code reads only the low word, that word is the value.
+        top = (
+            reduce(Bounds.both, high.values(), _ANY) if hint.constants[1] in facts.read else Bounds(maximum=0)
+        )
+        for kind in low.keys() | high.keys():
+            joined = _join(low.get(kind, _ANY), top)
+            if joined != _ANY:
+                found[kind] = found.get(kind, _ANY).both(joined)
+    return found
+
+
+def _join(low: Bounds, high: Bounds) -> Bounds:
+    """What facts on its two words say about a 64-bit value."""
+    return Bounds(
+        high.minimum * WORD + low.minimum,
+        min(high.maximum, WORD - 1) * WORD + min(low.maximum, WORD - 1),
+        low.multiple if high.maximum == 0 else min(low.multiple & -low.multiple, WORD),
+    )
+
+
+def _missing(wanted: Bounds, arrived: Bounds) -> list[str]:
+    """The parts of a hint that do not follow from what arrived."""
+    first = arrived.minimum + -arrived.minimum % arrived.multiple
+    last = arrived.maximum - arrived.maximum % arrived.multiple
+    parts = {
+        "minimum": first < wanted.minimum,
+        "maximum": last > wanted.maximum,
+        "multiple": (first if first == last else arrived.multiple) % wanted.multiple != 0,
+    }
+    return [name for name, lost in parts.items() if lost]
+
+
+def _why_folded(hint: HintReport, says_nothing: bool, target: Target, facts: EmittedFacts) -> str:
+    if hint.constants and facts.read.isdisjoint(hint.constants):
+        single = hint.range.HasField("max") and hint.range.min == hint.range.max
+        return "its one value was compiled in" if single else "the emitted code does not read the value"
+    if says_nothing and not set(hint.constants) & set(facts.emptied):
+        return "it says no more than the value's type does"
+    if not hint.constants and target.backend == ROCDL:
+        # On this backend each such hint that is still there at the end becomes an llvm.assume.
+        return "the value that it describes was optimised away"
+    return ""
+
+
+def _why_dropped(hint: HintReport, target: Target, facts: EmittedFacts) -> str:
+    if set(hint.constants) & set(facts.emptied):
+        return "IREE turned the full 32-bit range into an empty one"
+    if target.backend != ROCDL:
+        if not target.assume:
+            return (
+                "it guided IREE's lowering, but the driver is not told: that needs SPV_KHR_expect_assume "
+                f"and the target {target.name}{ASSUME_SUFFIX}"
+            )
+        if not hint.constants:
+            return "SPIR-V is told only of push constants, and the kernel computes this value"
+        if len(hint.constants) == 2:
+            return "IREE tells SPIR-V nothing of a value that is passed in two constants"
+    if not hint.range.HasField("max") or hint.range.max >= WORD:
+        return "IREE passes a constant's range on only when it has two 32-bit bounds"
+    return "IREE passes a constant's hint on only when the hint is that constant's one, direct use"
+
+
+def _range(bounds: Bounds) -> Range:
+    return Range(
+        min=min(bounds.minimum, _ANY.maximum),
+        max=max(bounds.maximum, 0) if bounds.maximum < _ANY.maximum else None,
+        multiple=bounds.multiple if 1 < bounds.multiple <= _ANY.maximum else 0,
+    )

@@ -1,0 +1,55 @@
+"""The launch contract: what a caller of the raw kernel must pass, and how many workgroups to start."""
+
+from contextlib import suppress
+
+from iree.compiler import ir
+
+from hintfarm.v1.kernel_report_pb2 import Constraint, KernelReport
+from hintfarm_pipelines.ranges.syntax import Index
+from hintfarm_pipelines.report.expressions import NotExpressibleError, term_of
+
+
+def read_workload(report: KernelReport, export: ir.Operation, function: Index) -> None:
+    """Say which push constants hold each value of the workload. Lowering removes the marks that tell."""
+    workload = [report.launch.workload.add() for _ in _workload(export)]
+    for mark in function["iree_tensor_ext.dispatch.workload.ordinal"]:
+        ordinal = mark.attributes["ordinal"].value
+        if 0 <= ordinal < len(workload):
+            with suppress(NotExpressibleError):
+                workload[ordinal].CopyFrom(term_of(mark.operands[0]).message())
+
+
+def read_count(report: KernelReport, export: ir.Operation, function: ir.Operation) -> None:
+    if not len(export.regions[0].blocks):
+        report.launch.unknown_count = "the export has no count region, so the caller chooses the count"
+        return
+    holder = _dispatch_config(report.name, function) or export
+    body = holder.regions[0].blocks[0]
+    counts = body.operations[len(body.operations) - 1].operands
+    try:
+        report.launch.workgroup_count.extend([term_of(each, _workload(holder)).message() for each in counts])
+    except NotExpressibleError as error:
+        report.launch.unknown_count = f"it depends on {error}"
+
+
+def list_constraints(report: KernelReport) -> None:
+    report.launch.constraints.extend(
+        Constraint(constants=hint.constants, range=hint.range) for hint in report.hints if hint.constants
+    )
+
+
+def _dispatch_config(name: str, function: ir.Operation) -> ir.Operation | None:
+    """Where the count is kept from configuration to the end of translation."""
+    for view in function.block.operations:
+        if (
+            view.operation.name == "iree_codegen.dispatch_config"
+            and view.attributes["function_ref"].value == name
+        ):
+            return view.operation
+    return None
+
+
+def _workload(holder: ir.Operation) -> list[ir.Value]:
+    """The arguments of a count region, without the device that comes first."""
+    blocks = holder.regions[0].blocks
+    return list(blocks[0].arguments)[1:] if len(blocks) else []
