@@ -125,6 +125,7 @@ class Limits(_message.Message):
     DEFAULT_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     MAX_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     BATCH_WINDOW_FIELD_NUMBER: _builtins.int
+    TUNING_SPEC_BYTES_FIELD_NUMBER: _builtins.int
     source_bytes: _builtins.int
     targets: _builtins.int
     hints: _builtins.int
@@ -135,6 +136,7 @@ class Limits(_message.Message):
     max_timeout_seconds: _builtins.float
     batch_window: _builtins.int
     """The entries of one CompileBatch call that the gateway works on at a time."""
+    tuning_spec_bytes: _builtins.int
     def __init__(
         self,
         *,
@@ -146,10 +148,11 @@ class Limits(_message.Message):
         default_timeout_seconds: _builtins.float = ...,
         max_timeout_seconds: _builtins.float = ...,
         batch_window: _builtins.int = ...,
+        tuning_spec_bytes: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_window", b"batch_window", "default_timeout_seconds", b"default_timeout_seconds", "flags", b"flags", "hints", b"hints", "max_timeout_seconds", b"max_timeout_seconds", "message_bytes", b"message_bytes", "source_bytes", b"source_bytes", "targets", b"targets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_window", b"batch_window", "default_timeout_seconds", b"default_timeout_seconds", "flags", b"flags", "hints", b"hints", "max_timeout_seconds", b"max_timeout_seconds", "message_bytes", b"message_bytes", "source_bytes", b"source_bytes", "targets", b"targets", "tuning_spec_bytes", b"tuning_spec_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,45 @@
+"""Metrics and probes over plain HTTP. Kubernetes' gRPC probes cannot speak TLS, so they come here."""
+
+import socket
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from http import HTTPStatus
+from http.server import ThreadingHTTPServer
+
+from prometheus_client import MetricsHandler
+
+from hintfarm_gateway.errors import SettingsError
+from hintfarm_gateway.settings import Address
+
+
+@contextmanager
+def serving_admin(address: Address, probes: Mapping[str, Callable[[], bool]]) -> Iterator[None]:
+    """Serve /metrics, and each probe at its path. Threads do it, so a stuck event loop fails a probe."""
+
+    class Handler(MetricsHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            path = self.path.partition("?")[0]
+            if path == "/metrics":
+                super().do_GET()
+            elif path in probes:
+                self.send_response(HTTPStatus.OK if probes[path]() else HTTPStatus.SERVICE_UNAVAILABLE)
+                self.end_headers()
+            else:
+                self.send_error(HTTPStatus.NOT_FOUND)
+
+    class Server(ThreadingHTTPServer):
+        address_family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+
+    try:
+        server = Server((address.host, address.port), Handler)
+    except OSError as error:
+        raise SettingsError(f"cannot listen on {address}: {error.strerror}") from None
+    with server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()

@@ -1,0 +1,52 @@
+"""Who is calling, and how much they may ask for."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+
+from hintfarm_gateway.errors import TooFastError
+
+
+class RateLimit:
+    """A token bucket that holds two seconds' worth. It lives in the gateway, so a hit costs Redis nothing."""
+
+    def __init__(self, per_second: float) -> None:
+        self.per_second = per_second
+        self._capacity = max(2 * per_second, 2)
+        self._tokens = self._capacity
+        self._counted_at = time.monotonic()
+        self._patient = asyncio.Lock()
+
+    def take(self) -> None:
+        if wait := self._try_take(leaving=0):
+            raise TooFastError(f"this tenant may make {self.per_second:g} requests a second", wait)
+
+    async def take_patiently(self) -> None:
+        """Wait for a token, and leave half of the bucket to calls that would be refused without one."""
+        async with self._patient:
+            while wait := self._try_take(leaving=self._capacity / 2):
+                await asyncio.sleep(wait)
+
+    def _try_take(self, leaving: float) -> float:
+        """Give 0 when a token was taken, and otherwise the seconds until there is one."""
+        now = time.monotonic()
+        self._tokens = min(self._capacity, self._tokens + (now - self._counted_at) * self.per_second)
+        self._counted_at = now
+        if (lacking := leaving + 1 - self._tokens) > 0:
+            return lacking / self.per_second
+        self._tokens -= 1
+        return 0
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """A tenant. One object serves all of its calls, so they share its rate limit."""
+
+    tenant: str
+    operator: bool = False
+    rate: RateLimit | None = None
+    jobs_in_flight: int | None = None
+
+
+# Every caller of a gateway that has no tenants file.
+ANONYMOUS = Caller("default", operator=True)

@@ -1,0 +1,153 @@
+"""What a farm does for a caller. Nothing here knows gRPC."""
+
+import asyncio
+import random
+import re
+from collections.abc import AsyncGenerator, AsyncIterable
+from contextlib import aclosing
+from functools import partial
+
+import structlog
+
+from hintfarm._errors import RequestError
+from hintfarm._rules import limits
+from hintfarm._rules.content import check_digest
+from hintfarm._rules.flags import ALLOWED_FLAGS
+from hintfarm._rules.request import PIPELINES, check_source_size
+from hintfarm._rules.targets import TARGETS
+from hintfarm._version import __version__
+from hintfarm.v1.blob_pb2 import Digest
+from hintfarm.v1.compile_pb2 import CompileRequest, CompileResponse
+from hintfarm.v1.farm_pb2 import WatchResponse
+from hintfarm.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse, Limits, PurgeRequest, Target
+from hintfarm_gateway import packing
+from hintfarm_gateway.caller import Caller
+from hintfarm_gateway.errors import DataLossError, ForbiddenError, NoSuchBlobError
+from hintfarm_gateway.orders import Orders
+from hintfarm_gateway.settings import Settings
+from hintfarm_gateway.tenants import TENANT_NAME
+from hintfarm_store.errors import DamagedBlobError, FullError, MissingBlobError, UnknownSubmissionError
+from hintfarm_store.store import Store
+
+log = structlog.get_logger()
+
+PURGE_KEYS = 10_000
+
+
+class Farm:
+    def __init__(self, store: Store, settings: Settings) -> None:
+        self.settings = settings
+        self._store = store
+        self._orders = Orders(settings)
+
+    async def compile(self, caller: Caller, request: bytes) -> bytes:
+        """From an encoded CompileRequest to an encoded CompileResponse.
+
+        A hit takes this path, so a known request is not decoded, and the response is encoded once.
+        """
+        response = CompileResponse(
+            results=await self._store.compile(self._orders.from_bytes(caller, request))
+        )
+        data = response.SerializeToString()
+        if len(data) <= packing.RESPONSE_BYTES:
+            return data
+        await self.fit(caller, response)
+        return response.SerializeToString()
+
+    async def check(self, caller: Caller, request: CompileRequest) -> None:
+        """Refuse a wrong request, and queue nothing."""
+        order = self._orders.batch_entry(caller, request)
+        await self._store.compiler(order.steps[0].options.compiler_version)
+
+    async def compile_entry(self, caller: Caller, request: CompileRequest) -> CompileResponse:
+        """Compile one of many. A rate or a full queue delays it, and its response may be of any size."""
+        order = self._orders.batch_entry(caller, request)
+        if caller.rate:
+            await caller.rate.take_patiently()
+        while True:
+            try:
+                return CompileResponse(results=await self._store.compile(order))
+            except FullError as error:
+                # Spread out, so that a window of waiting entries does not come back as one.
+                await asyncio.sleep(error.retry_seconds * random.uniform(0.2, 1.8))
+
+    async def fit(self, caller: Caller, response: CompileResponse) -> None:
+        await packing.fit(response, partial(self._store.put, caller.tenant))
+
+    async def submit(self, caller: Caller, request: CompileRequest, needs_watcher: bool) -> str:
+        return await self._store.submit(self._orders.single(caller, request), needs_watcher)
+
+    async def watch(self, caller: Caller, submission: str) -> AsyncGenerator[WatchResponse]:
+        async with aclosing(self._store.watch(caller.tenant, _checked_id(submission))) as events:
+            async for event in events:
+                if event.HasField("response"):
+                    await self.fit(caller, event.response)
+                    yield event
+                else:
+                    for progress in packing.split_progress(event.progress):
+                        yield WatchResponse(progress=progress)
+
+    async def cancel(self, caller: Caller, submission: str) -> None:
+        await self._store.cancel(caller.tenant, _checked_id(submission))
+
+    async def upload(self, caller: Caller, digest: Digest, pieces: AsyncIterable[bytes]) -> None:
+        check_source_size(check_digest(digest).size)
+        await self._store.upload(caller.tenant, digest, pieces)
+
+    async def download(self, caller: Caller, digest: Digest) -> AsyncGenerator[bytes]:
+        try:
+            async with aclosing(self._store.download(caller.tenant, check_digest(digest))) as pieces:
+                async for piece in pieces:
+                    yield piece
+        except DamagedBlobError as error:
+            raise DataLossError(str(error)) from None
+        except MissingBlobError as error:
+            raise NoSuchBlobError(str(error)) from None
+
+    async def capabilities(self) -> GetCapabilitiesResponse:
+        return GetCapabilitiesResponse(
+            version=__version__,
+            targets=[
+                Target(name=each.name, backend=each.backend, architecture=each.architecture)
+                for each in TARGETS.values()
+            ],
+            compilers=await self._store.compilers(),
+            pipelines=PIPELINES,
+            flags=ALLOWED_FLAGS,
+            limits=Limits(
+                source_bytes=limits.SOURCE_BYTES,
+                tuning_spec_bytes=limits.TUNING_SPEC_BYTES,
+                targets=limits.TARGETS,
+                hints=limits.HINTS,
+                flags=limits.FLAGS,
+                message_bytes=limits.MESSAGE_BYTES,
+                default_timeout_seconds=self.settings.default_timeout,
+                max_timeout_seconds=self.settings.max_timeout,
+                batch_window=self.settings.batch_window,
+            ),
+        )
+
+    async def status(self) -> GetStatusResponse:
+        return await self._store.status()
+
+    async def purge(self, caller: Caller, request: PurgeRequest) -> int:
+        tenant = request.tenant or caller.tenant
+        if tenant != caller.tenant and not caller.operator:
+            raise ForbiddenError("only an operator may purge another tenant's results")
+        if not TENANT_NAME.fullmatch(tenant):
+            raise RequestError(f"{tenant[:80]!r} is no tenant's name")
+        if bool(request.keys) == request.all:
+            raise RequestError("give either keys or all")
+        if len(request.keys) > PURGE_KEYS:
+            raise RequestError(f"a purge may name {PURGE_KEYS} keys, and this one has {len(request.keys)}")
+        keys = [check_digest(Digest(sha256=key.strip().lower())).sha256 for key in request.keys]
+        results = await self._store.purge(tenant, keys or None)
+        log.info("purged", tenant=tenant, by=caller.tenant, results=results)
+        return results
+
+
+def _checked_id(submission: str) -> str:
+    """An id becomes part of a Redis key."""
+    if not re.fullmatch(r"[\w-]{1,64}", submission, re.ASCII):
+        raise UnknownSubmissionError(f"{submission[:80]!r} is not an id that Submit gave")
+    return submission

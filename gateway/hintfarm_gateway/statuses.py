@@ -1,0 +1,58 @@
+"""From the farm's refusals to gRPC statuses."""
+
+import math
+from typing import NamedTuple
+
+import structlog
+from grpc import StatusCode
+
+from hintfarm._errors import RequestError
+from hintfarm_gateway import errors, metrics
+from hintfarm_store import errors as store
+
+log = structlog.get_logger()
+
+_CODES: dict[type[Exception], StatusCode] = {
+    errors.UnauthenticatedError: StatusCode.UNAUTHENTICATED,
+    errors.ForbiddenError: StatusCode.PERMISSION_DENIED,
+    errors.NoSuchBlobError: StatusCode.NOT_FOUND,
+    errors.DataLossError: StatusCode.DATA_LOSS,
+    errors.TooFastError: StatusCode.RESOURCE_EXHAUSTED,
+    RequestError: StatusCode.INVALID_ARGUMENT,
+    store.WrongDigestError: StatusCode.INVALID_ARGUMENT,
+    store.TooLargeError: StatusCode.INVALID_ARGUMENT,
+    store.UnknownCompilerError: StatusCode.NOT_FOUND,
+    store.UnknownSubmissionError: StatusCode.NOT_FOUND,
+    store.MissingBlobError: StatusCode.FAILED_PRECONDITION,
+    store.FullError: StatusCode.RESOURCE_EXHAUSTED,
+    store.UnavailableError: StatusCode.UNAVAILABLE,
+}
+# A status travels as metadata, of which clients take 8 KiB, and each byte may be escaped as three.
+_MESSAGE_BYTES = 2000
+
+
+class Status(NamedTuple):
+    code: StatusCode
+    message: str
+    trailers: tuple[tuple[str, str], ...] = ()
+
+
+def status_of(error: Exception) -> Status:
+    """Give the status for an exception, and count it."""
+    code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), StatusCode.INTERNAL)
+    metrics.REFUSALS.labels(code.name).inc()
+    if code is StatusCode.INTERNAL:
+        log.error("call failed", exc_info=error)
+        return Status(code, "the gateway met a fault of its own; its log has the cause")
+    if isinstance(error, errors.TooFastError | store.FullError):
+        pushback = ("grpc-retry-pushback-ms", str(math.ceil(error.retry_seconds * 1000)))
+        return Status(code, str(error), (pushback,))
+    return Status(code, _shortened(str(error)))
+
+
+def _shortened(message: str) -> str:
+    """Cut from the middle, where a message quotes the request: the cause stands at its end."""
+    data = message.encode(errors="replace")
+    if len(data) > _MESSAGE_BYTES:
+        data = data[: _MESSAGE_BYTES // 2] + b" ... " + data[-_MESSAGE_BYTES // 2 :]
+    return data.decode(errors="ignore")
