@@ -13,10 +13,6 @@ def percent(value: float) -> str:
     return f"{value:+,.0f}%" if abs(value) >= 100 else f"{value:+.1f}%"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def sides_text(change: MetricChange) -> str:
     """`96 → 80`, one number for no change, or `96 | 80` for figures that cannot be compared."""
     old = number(change.baseline) if change.HasField("baseline") else "-"
@@ -28,3 +24,9 @@ def sides_text(change: MetricChange) -> str:
 
 def change_text(change: MetricChange) -> str:
     return sides_text(change) + (f" ({percent(change.percent)})" if change.percent else "")
+
+
+def duration(seconds: float) -> str:
+    if seconds >= 1 or not seconds:
+        return f"{seconds:,.2f} s"
+    return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"

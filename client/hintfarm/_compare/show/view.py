@@ -1,0 +1,139 @@
+"""What is said of a comparison as a whole: its arms, failures, gates and measured runs."""
+
+from collections import defaultdict
+
+from hintfarm._cli.text import counted
+from hintfarm._compare.figures import duration, number
+from hintfarm._compare.show.table import BAD, GOOD, QUIET, Cell, Column, Table
+from hintfarm.v1 import compare_pb2
+from hintfarm.v1.compare_pb2 import Comparison, MeasuredRun
+
+STATIC = "Kernel figures are static: they are read from the compiled code, and are no measure of speed."
+_OUTCOMES = {
+    compare_pb2.RUN_OUTCOME_NOT_RUN: Cell("not run", QUIET),
+    compare_pb2.RUN_OUTCOME_DISAGREES: Cell("WRONG RESULT", BAD),
+    compare_pb2.RUN_OUTCOME_FAILED: Cell("failed", BAD),
+}
+
+
+def faults(comparison: Comparison) -> list[str]:
+    """Why the comparison does not pass. Empty when it does."""
+    outcomes = [run.outcome for run in comparison.runs]
+    counts = (
+        (sum(result.HasField("failure") for result in comparison.results), "failed compile"),
+        (len(comparison.violations), "gate violation"),
+        (outcomes.count(compare_pb2.RUN_OUTCOME_DISAGREES), "wrong result"),
+        (outcomes.count(compare_pb2.RUN_OUTCOME_FAILED), "failed run"),
+    )
+    return [counted(count, noun) for count, noun in counts if count]
+
+
+def verdict(comparison: Comparison) -> Cell:
+    if found := faults(comparison):
+        return Cell(f"Failed: {', '.join(found)}.", BAD)
+    gates = f" Every gate held: {', '.join(comparison.fail_on)}." if comparison.fail_on else ""
+    return Cell(f"Every arm compiled {counted(len(comparison.sources), 'source')}.{gates}", GOOD)
+
+
+def source_cell(comparison: Comparison, source: int) -> Cell:
+    """Empty where there is only one source, so that its column goes."""
+    return Cell(comparison.sources[source] if len(comparison.sources) > 1 else "")
+
+
+def arms_table(comparison: Comparison) -> Table:
+    rows = []
+    for place, arm in enumerate(comparison.arms):
+        results = [result for result in comparison.results if result.arm == place]
+        failed = sum(result.HasField("failure") for result in results)
+        targets = sorted({result.target for result in results})
+        rows.append(
+            [
+                Cell(arm.name + ("" if place else " (baseline)")),
+                Cell(targets[0] if len(targets) == 1 else f"{len(targets)} targets"),
+                Cell(", ".join(sorted({result.compiler.version for result in results} - {""}))),
+                Cell(number(len(results) - failed)),
+                Cell(number(failed), BAD if failed else ""),
+                Cell(number(sum(result.cached for result in results))),
+                Cell(number(sum(result.kernels for result in results))),
+                Cell(duration(sum(result.compile_seconds for result in results))),
+            ]
+        )
+    columns = [Column("arm", words=True), Column("target", optional=1), Column("IREE", optional=2)]
+    columns += [Column("compiled"), Column("failed"), Column("cached", optional=3), Column("kernels")]
+    return Table("Arms", [*columns, Column("compile time", optional=1)], rows)
+
+
+def problem_tables(comparison: Comparison) -> list[Table]:
+    return [table for table in (_failures(comparison), _violations(comparison)) if table.rows]
+
+
+def _failures(comparison: Comparison) -> Table:
+    arms = defaultdict(list)
+    for result in comparison.results:
+        if result.HasField("failure"):
+            arms[result.source, result.failure.message].append(comparison.arms[result.arm].name)
+    rows = [
+        [source_cell(comparison, source), Cell(", ".join(names)), Cell(message, BAD)]
+        for (source, message), names in arms.items()
+    ]
+    columns = [Column(title, words=True) for title in ("source", "arms", "cause")]
+    return Table("Failed compiles", columns, rows).without_empty_columns()
+
+
+def _violations(comparison: Comparison) -> Table:
+    rows = [
+        [
+            Cell(row.gate),
+            Cell(comparison.arms[row.arm].name if row.arm and len(comparison.arms) > 2 else ""),
+            source_cell(comparison, row.source) if row.HasField("source") else Cell(),
+            Cell(row.kernel),
+            Cell(row.message, BAD),
+        ]
+        for row in comparison.violations
+    ]
+    columns = [Column(title, words=True) for title in ("gate", "arm", "source", "kernel", "found")]
+    return Table("Gate violations", columns, rows).without_empty_columns()
+
+
+def run_tables(comparison: Comparison) -> list[Table]:
+    """One for each function that was to be run."""
+    functions = defaultdict(list)
+    for run in comparison.runs:
+        functions[run.source, run.function].append(run)
+    columns = [Column("arm", words=True), Column("median"), Column("time ratio"), Column("95% interval")]
+    columns += [Column("verdict"), Column("largest error", optional=1), Column("cause", words=True)]
+    return [
+        Table(
+            "Measured",
+            columns,
+            [_run_row(comparison, run) for run in runs],
+            _conditions(runs),
+            subject=f"{comparison.sources[source]} {function}".strip(),
+        ).without_empty_columns()
+        for (source, function), runs in functions.items()
+    ]
+
+
+def _run_row(comparison: Comparison, run: MeasuredRun) -> list[Cell]:
+    arm, ratio = Cell(comparison.arms[run.arm].name), run.ratio
+    if run.outcome != compare_pb2.RUN_OUTCOME_TIMED:
+        return [arm, Cell(), Cell(), Cell(), _OUTCOMES[run.outcome], Cell(), Cell(run.reason)]
+    median = Cell(duration(run.seconds.median))
+    if not run.HasField("ratio"):
+        return [arm, median, Cell(), Cell(), Cell("reference", QUIET), Cell(), Cell()]
+    judged = Cell("faster", GOOD) if ratio.median < 1 else Cell("slower", BAD)
+    return [
+        *(arm, median, Cell(f"{ratio.median:.3f}"), Cell(f"{ratio.low:.3f} to {ratio.high:.3f}")),
+        Cell("inside the noise", QUIET) if ratio.inside_noise else judged,
+        *(Cell(f"{run.max_difference:.2g}"), Cell()),
+    ]
+
+
+def _conditions(runs: list[MeasuredRun]) -> str:
+    sentences = []
+    for run in runs:
+        if run.device:
+            sentences += [f"On {run.device}.", f"Inputs: {', '.join(run.inputs) or 'none'}.", *run.notes]
+        if run.seconds.count:
+            sentences.append(f"{run.seconds.count} interleaved rounds.")
+    return " ".join(dict.fromkeys(sentences))
