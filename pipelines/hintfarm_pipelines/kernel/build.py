@@ -10,6 +10,8 @@ from hintfarm.v1.blob_pb2 import Artifact
 from hintfarm.v1.compile_pb2 import CompileOptions
 from hintfarm.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.driver import Driver
+from hintfarm_pipelines.ranges.arguments import Arguments
+from hintfarm_pipelines.report.describe import Notes
 from hintfarm_pipelines.workspace import Workspace
 
 
@@ -29,6 +31,10 @@ class Kernel:
     """One export on its way through the stages."""
 
     report: KernelReport
+    notes: Notes
+    arguments: Arguments = field(default_factory=Arguments)
+    # Of the workgroup: x, y, z.
+    size: tuple[int, ...] = ()
 
     @property
     def name(self) -> str:
@@ -48,6 +54,7 @@ class Build:
     workspace: Workspace
     module: ir.Operation
     kernels: list[Kernel] = field(default_factory=list)
+    binary: bytes = b""
     artifacts: list[Artifact] = field(default_factory=list)
 
     @property

@@ -35,11 +35,9 @@ def _mark_as_lowered(build: Build) -> None:
     The sizes must be repeated here: without them the workgroup silently becomes 1x1x1.
     """
     functions = build.functions()
-    with build.driver.context:
-        for kernel in build.kernels:
-            config = build.dispatch_config(kernel.name).attributes
-            functions[kernel.name].attributes["translation_info"] = iree_codegen.TranslationInfoAttr.get(
-                ir.Attribute.parse("#iree_codegen.no_pipeline"),
-                workgroup_size=list(config["workgroup_size"]),
-                subgroup_size=config["subgroup_size"].value if "subgroup_size" in config else None,
-            )
+    for kernel in build.kernels:
+        functions[kernel.name].attributes["translation_info"] = iree_codegen.TranslationInfoAttr.get(
+            ir.Attribute.parse("#iree_codegen.no_pipeline"),
+            workgroup_size=list(kernel.size),
+            subgroup_size=kernel.report.subgroup_size or None,
+        )
