@@ -12,6 +12,8 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from hintfarm.v1 import blob_pb2 as _blob_pb2
 from hintfarm.v1 import compile_pb2 as _compile_pb2
+from hintfarm.v1 import kernel_report_pb2 as _kernel_report_pb2
+from hintfarm.v1 import report_pb2 as _report_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -206,3 +208,108 @@ class Needs(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Needs: _TypeAlias = Needs  # noqa: Y015
+
+@_typing.final
+class Plan(_message.Message):
+    """What the steps before LINK have learnt about a source. A kernel's own result cannot hold it, because
+    programs that differ in names and places share that result.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REPORT_FIELD_NUMBER: _builtins.int
+    PHASE_FIELD_NUMBER: _builtins.int
+    SOURCE_HINTS_FIELD_NUMBER: _builtins.int
+    KERNELS_FIELD_NUMBER: _builtins.int
+    phase: _builtins.str
+    """The compiler phase that the host module has reached."""
+    @_builtins.property
+    def report(self) -> _report_pb2.Report:
+        """The report so far, without kernels."""
+
+    @_builtins.property
+    def source_hints(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.Position]:
+        """Where the source's own hints stand."""
+
+    @_builtins.property
+    def kernels(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlannedKernel]:
+        """In the source's order."""
+
+    def __init__(
+        self,
+        *,
+        report: _report_pb2.Report | None = ...,
+        phase: _builtins.str = ...,
+        source_hints: _abc.Iterable[_kernel_report_pb2.Position] | None = ...,
+        kernels: _abc.Iterable[Global___PlannedKernel] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kernels", b"kernels", "phase", b"phase", "report", b"report", "source_hints", b"source_hints"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Plan: _TypeAlias = Plan  # noqa: Y015
+
+@_typing.final
+class PlannedKernel(_message.Message):
+    """One executable of the host module."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    EXECUTABLE_FIELD_NUMBER: _builtins.int
+    STEP_FIELD_NUMBER: _builtins.int
+    EXPORTS_FIELD_NUMBER: _builtins.int
+    executable: _builtins.str
+    step: _builtins.int
+    """Its step's place in `Needs.steps`."""
+    @_builtins.property
+    def exports(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlannedExport]: ...
+    def __init__(
+        self,
+        *,
+        executable: _builtins.str = ...,
+        step: _builtins.int = ...,
+        exports: _abc.Iterable[Global___PlannedExport] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["executable", b"executable", "exports", b"exports", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlannedKernel: _TypeAlias = PlannedKernel  # noqa: Y015
+
+@_typing.final
+class PlannedExport(_message.Message):
+    """One entry point, before the compiler specialises it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    DISPATCHES_FIELD_NUMBER: _builtins.int
+    FINGERPRINT_FIELD_NUMBER: _builtins.int
+    HINTS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    fingerprint: _builtins.str
+    @_builtins.property
+    def dispatches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def hints(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.HintReport]:
+        """With origin, position and `widened_from`; and with a fate where the kernel is not told the hint."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        dispatches: _abc.Iterable[_builtins.str] | None = ...,
+        fingerprint: _builtins.str = ...,
+        hints: _abc.Iterable[_kernel_report_pb2.HintReport] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dispatches", b"dispatches", "fingerprint", b"fingerprint", "hints", b"hints", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlannedExport: _TypeAlias = PlannedExport  # noqa: Y015

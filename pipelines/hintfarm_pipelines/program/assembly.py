@@ -1,0 +1,55 @@
+"""The kernels' results and the plan, put together as one target's result."""
+
+from collections.abc import Sequence
+
+from hintfarm.v1 import kernel_report_pb2
+from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm.v1.kernel_report_pb2 import HintReport, KernelReport
+from hintfarm.v1.step_pb2 import Plan, PlannedExport, PlannedKernel, Step
+from hintfarm_pipelines.kernel import LINKABLE
+from hintfarm_pipelines.toolchain import COMPILER
+
+REPORT_FORMAT = 1
+
+
+def assemble(step: Step, plan: Plan, kernels: Sequence[TargetResult]) -> TargetResult:
+    """`kernels` are in the plan's order, and none has failed."""
+    result = TargetResult(target=step.target, report=plan.report)
+    report = result.report
+    report.format_version = REPORT_FORMAT
+    report.target = step.target
+    report.pipeline = step.options.pipeline
+    report.compiler.CopyFrom(COMPILER)
+    for planned, kernel in zip(plan.kernels, kernels, strict=True):
+        result.artifacts.extend(each for each in kernel.artifacts if each.name != LINKABLE)
+        report.warnings.extend(each for each in kernel.report.warnings if each not in report.warnings)
+        for found in kernel.report.kernels:
+            report.kernels.append(found)
+            _complete(report.kernels[-1], _export_of(found, planned))
+            result.kernels.add(name=found.name, cached=kernel.cached, key=kernel.key.sha256)
+    return result
+
+
+def _export_of(kernel: KernelReport, planned: PlannedKernel) -> PlannedExport:
+    """The compiler names a specialised copy of an export by adding to the export's name."""
+    candidates = [each for each in planned.exports if kernel.name.startswith(each.name)]
+    return max(candidates, key=lambda each: len(each.name), default=planned.exports[0])
+
+
+def _complete(kernel: KernelReport, export: PlannedExport) -> None:
+    kernel.dispatches.extend(export.dispatches)
+    kernel.fingerprint = export.fingerprint + kernel.name.removeprefix(export.name)
+    for hint in kernel.hints:
+        known = _planned(hint, export)
+        hint.origin = known.origin if known else kernel_report_pb2.HINT_ORIGIN_INFERRED
+        if known and known.HasField("position"):
+            hint.position.CopyFrom(known.position)
+        if known and known.HasField("widened_from"):
+            hint.widened_from.CopyFrom(known.widened_from)
+    kernel.hints.extend(each for each in export.hints if each.fate)
+
+
+def _planned(hint: HintReport, export: PlannedExport) -> HintReport | None:
+    candidates = [each for each in export.hints if each.constants == hint.constants]
+    exact = (each for each in candidates if each.range == hint.range)
+    return next(exact, candidates[0] if candidates and hint.constants else None)

@@ -1,0 +1,40 @@
+"""The device that a program is compiled for. IREE ignores its flags where the source names one."""
+
+from iree.compiler import ir
+
+from hintfarm._rules.targets import ROCDL, Target
+from hintfarm_pipelines.kernel.build import children
+
+_TARGETS = "hal.device.targets"
+
+
+def leave_open(module: ir.Operation) -> None:
+    """Give a module a device that says nothing of its target."""
+    module.attributes[_TARGETS] = ir.Attribute.parse("[#hal.device.ordinal<0> : !hal.device]", module.context)
+
+
+def alias(target: Target) -> str:
+    """The device that the compiler's flags describe."""
+    return f'#hal.device.alias<"{"hip" if target.backend == ROCDL else "vulkan"}"> : !hal.device'
+
+
+def assign(module: ir.Operation, target: Target) -> bool:
+    """Make a program's device the target. False where it has several, which stay as they are."""
+    device = ir.Attribute.parse(alias(target), module.context)
+    found = [
+        each
+        for each in children(module, "util.global")
+        if "initial_value" in each.attributes and str(each.attributes["type"]) == "!hal.device"
+    ]
+    listed = module.attributes[_TARGETS] if _TARGETS in module.attributes else None  # noqa: SIM401
+    is_list = isinstance(listed, ir.ArrayAttr | ir.DictAttr)
+    if len(found) + (len(listed) if is_list else listed is not None) > 1:  # type: ignore[arg-type]
+        return False
+    for each in found:
+        each.attributes["initial_value"] = device
+    if isinstance(listed, ir.DictAttr):
+        # The source may refer to the device by its name.
+        module.attributes[_TARGETS] = ir.DictAttr.get({each.name: device for each in listed}, module.context)
+    elif listed is not None:
+        del module.attributes[_TARGETS]
+    return True

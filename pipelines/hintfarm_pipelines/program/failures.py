@@ -1,0 +1,90 @@
+"""A failed kernel as its program's failure: named, placed in the source, and with a reproducer."""
+
+import shlex
+from collections.abc import Sequence
+
+from iree.compiler import ir
+
+from hintfarm._rules.flags import is_kernel_flag
+from hintfarm._rules.targets import parse_target
+from hintfarm.v1 import blob_pb2, report_pb2
+from hintfarm.v1.blob_pb2 import Artifact, Digest
+from hintfarm.v1.compile_pb2 import Failure, TargetResult
+from hintfarm.v1.kernel_report_pb2 import Position
+from hintfarm.v1.step_pb2 import Plan, Step
+from hintfarm_pipelines.driver import Driver, position, target_flags
+from hintfarm_pipelines.kernel.build import children
+from hintfarm_pipelines.program.operations import descendants
+from hintfarm_pipelines.program.source import EXECUTABLE
+from hintfarm_pipelines.workspace import Workspace
+
+
+def command(step: Step, file: str = "source.mlir", *, dispatch: bool = False) -> str:
+    """How `iree-compile` is asked for a step's work."""
+    flags = [each for each in step.options.flags if is_kernel_flag(each) or not dispatch]
+    if step.options.HasField("tuning_spec"):
+        flags.append("--iree-codegen-tuning-spec-path=tuning_spec.mlir")
+    target = (
+        target_flags(parse_target(step.target))
+        if step.target
+        else ["--compile-to=stream", *target_flags(parse_target("vulkan"))]
+    )
+    mode = ["--compile-mode=hal-executable"] if dispatch else []
+    return shlex.join(["iree-compile", file, *mode, *target, *flags, "-o", "/dev/null"])
+
+
+def failed(
+    step: Step,
+    plan: Plan,
+    kernels: Sequence[TargetResult],
+    dispatches: Sequence[Digest],
+    host: ir.Operation,
+    driver: Driver,
+    workspace: Workspace,
+) -> TargetResult:
+    """`kernels` and `dispatches` are in the plan's order, which is that of the host's executables."""
+    result = TargetResult(target=step.target)
+    for planned, kernel, dispatch, executable in zip(
+        plan.kernels, kernels, dispatches, children(host, EXECUTABLE), strict=True
+    ):
+        names = [each.name for each in kernel.report.kernels or planned.exports]
+        failure = None
+        if kernel.HasField("failure"):
+            reproducer = Artifact(
+                name=f"{planned.executable}.mlir", kind=blob_pb2.ARTIFACT_KIND_REPRODUCER, digest=dispatch
+            )
+            result.artifacts.append(reproducer)
+            failure = Failure()
+            failure.CopyFrom(kernel.failure)
+            failure.kernel = failure.kernel or names[0]
+            failure.reproduce = command(step, reproducer.name, dispatch=True)
+            _relocate(failure, next(children(driver.parse(workspace.read(dispatch)), EXECUTABLE)), executable)
+        for name in names:
+            result.kernels.add(name=name, cached=kernel.cached, key=kernel.key.sha256, failure=failure)
+    result.failure.CopyFrom(next(each.failure for each in result.kernels if each.HasField("failure")))
+    if len(result.artifacts) > 1:
+        result.failure.message += f" ({len(result.artifacts)} of {len(kernels)} kernels failed)"
+    return result
+
+
+def _relocate(failure: Failure, dispatch: ir.Operation, original: ir.Operation) -> None:
+    """Turn places in the text that the kernel step read into places in the source."""
+    places: dict[int, Position | None] = {}
+    for copy, operation in zip(descendants(dispatch), descendants(original), strict=False):
+        if place := position(copy.location):
+            places.setdefault(place.line, position(operation.location))
+    first = next((each for each in failure.diagnostics if each.severity == report_pb2.SEVERITY_ERROR), None)
+    if first:
+        failure.message = failure.message.replace(_place(first.position), "", 1)
+    for diagnostic in failure.diagnostics:
+        place = places.get(diagnostic.position.line)
+        diagnostic.ClearField("position")
+        if place:
+            diagnostic.position.CopyFrom(place)
+    named = "" if failure.kernel in failure.message else f"kernel {failure.kernel}: "
+    where = first.position if first and first.position.line else position(original.location)
+    failure.message = f"{_place(where) if where else ''}{named}{failure.message}"
+
+
+def _place(place: Position) -> str:
+    return f"line {place.line}, column {place.column}: "

@@ -1,0 +1,32 @@
+"""The part of a program's compilation that is the same for every target."""
+
+from hintfarm_pipelines.program import devices, signatures
+from hintfarm_pipelines.program.input_hints import apply_input_hints
+from hintfarm_pipelines.program.source import Source
+
+# Up to the end of the stream phase, IREE looks at the target only to pad for its matrix instructions, to
+# lay out encoded tensors and to choose among external kernels.
+_TARGET_FLAGS = ("data-tiling", "pad-to-intrinsics", "encoding")
+_TARGET_IR = (
+    "iree_encoding.",
+    "pad-to-intrinsics",
+    "hal.dispatch.extern",
+    "#hal.device.",
+    "#hal.executable.target",
+)
+
+
+def run_front(source: Source, outline: str) -> None:
+    report = source.plan.report
+    declared = signatures.declared_types(source.module)
+    source.advance("abi")
+    with source.workspace.stage("hints"), source.driver.context:
+        for name, function in signatures.entry_points(source.module).items():
+            report.functions.append(signatures.signature(name, function, declared.get(name, [])))
+        if "parameter.named<" in outline:
+            report.parameters.extend(signatures.parameters(source.module))
+        apply_input_hints(source)
+    flags = " ".join(source.options.flags)
+    if not any(word in flags for word in _TARGET_FLAGS) and not any(word in outline for word in _TARGET_IR):
+        devices.leave_open(source.module)
+        source.advance("stream")

@@ -1,0 +1,55 @@
+"""Run-time checks that turn a broken promise into a failed call.
+
+A guard is a `util.status.check_ok`, not a `cf.assert`: `--iree-opt-strip-assertions`, which every
+optimisation level above O0 sets, removes assertions.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from iree.compiler import ir
+from iree.compiler.dialects import arith
+
+from hintfarm_pipelines.program.assumptions import Bounds
+from hintfarm_pipelines.program.operations import width
+
+_INVALID_ARGUMENT = 3
+_HOST_CONTROL_FLOW = ("scf.if", "scf.for", "scf.while", "scf.index_switch")
+
+
+def runs_on_host(operation: ir.Operation) -> bool:
+    """Whether a guard can stand beside an operation. Inside a kernel nothing can fail a call."""
+    parent = operation.parent
+    while parent.name in _HOST_CONTROL_FLOW:
+        parent = parent.parent
+    return parent.name in ("util.func", "util.initializer") and parent.parent.parent is None
+
+
+def guard_range(value: ir.Value, rows: Sequence[Bounds], message: str) -> None:
+    """At the current insertion point, fail unless a value lies in one of some ranges."""
+    _require(reduce(arith.ori, (_within(value, row) for row in dict.fromkeys(rows))), message)
+
+
+def guard_equal(left: ir.Value, right: ir.Value, message: str) -> None:
+    _require(arith.cmpi(arith.CmpIPredicate.eq, left, right), message)
+
+
+def _within(value: ir.Value, bounds: Bounds) -> ir.Value:
+    conditions = [arith.cmpi(arith.CmpIPredicate.uge, value, _constant(value.type, bounds.minimum))]
+    if bounds.maximum is not None:
+        conditions.append(arith.cmpi(arith.CmpIPredicate.ule, value, _constant(value.type, bounds.maximum)))
+    if bounds.multiple > 1:
+        remainder = arith.remui(value, _constant(value.type, bounds.multiple))
+        conditions.append(arith.cmpi(arith.CmpIPredicate.eq, remainder, _constant(value.type, 0)))
+    return reduce(arith.andi, conditions)
+
+
+def _constant(type_: ir.Type, unsigned: int) -> ir.Value:
+    bits = width(type_) or 64
+    return arith.constant(type_, unsigned - (unsigned >> (bits - 1) << bits))
+
+
+def _require(condition: ir.Value, message: str) -> None:
+    i32 = ir.IntegerType.get_signless(32)
+    status = arith.select(condition, _constant(i32, 0), _constant(i32, _INVALID_ARGUMENT))
+    ir.Operation.create("util.status.check_ok", [], [status], {"message": ir.StringAttr.get(message)})

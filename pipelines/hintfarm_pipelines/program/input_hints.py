@@ -1,0 +1,230 @@
+"""Hints on a program's inputs: the caller's are added to the source's, and both are guarded."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import reduce
+
+from iree.compiler import ir
+
+from hintfarm._rules.hints import Hint
+from hintfarm._rules.request import NOHINTS
+from hintfarm.v1.compile_pb2 import FAILURE_KIND_HINT
+from hintfarm.v1.kernel_report_pb2 import HINT_ORIGIN_CALLER, HINT_ORIGIN_SOURCE, HintOrigin, Position
+from hintfarm.v1.report_pb2 import Function, InputHint
+from hintfarm_pipelines.driver import position
+from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.program import guards
+from hintfarm_pipelines.program.assumptions import (
+    Assumption,
+    Bounds,
+    assume,
+    assumption_of,
+    assumptions_in,
+    credit_caller,
+    spell,
+    strip_assumptions,
+    union,
+)
+from hintfarm_pipelines.program.inputs import CASTS, VIEW_DIM, Entry, Input
+from hintfarm_pipelines.program.operations import after, descendants, made_by, users, width
+from hintfarm_pipelines.program.signatures import DYNAMIC, entry_points
+from hintfarm_pipelines.program.source import Source
+
+_Promises = dict[Input, list[Hint]]
+
+
+def apply_input_hints(source: Source) -> None:
+    """Runs after the ABI phase, before any pass has used a hint."""
+    own = assumptions_in(source.module)
+    source.note_hints(own)
+    functions = source.plan.report.functions
+    promises: dict[str, _Promises] = defaultdict(lambda: defaultdict(list))
+    for hint in source.hints:
+        for name, input_ in _named_by(hint, list(functions)):
+            promises[name][input_].append(hint)
+    for name, function in entry_points(source.module).items():
+        with function.location:
+            mine = assumptions_in(function)
+            _Hinter(source, Entry(name, function), mine).run(promises[name])
+        own = [each for each in own if each not in mine] if mine else own
+    if source.options.pipeline == NOHINTS:
+        strip_assumptions(source.module)
+    elif not source.options.no_guards:
+        for assumption in own:
+            _guard_in_place(assumption, f"broken hint {spell(assumption.rows)}{_stated(assumption)}")
+
+
+class _Hinter:
+    """Does one function."""
+
+    def __init__(self, source: Source, entry: Entry, own: list[Assumption]) -> None:
+        self.entry = entry
+        self.own = own
+        self.report = source.plan.report
+        self.guard_ties = not source.options.no_guards
+        self.guard = self.guard_ties and source.options.pipeline != NOHINTS
+        self.ties = entry.ties()
+
+    def run(self, promises: _Promises) -> None:
+        # Guards come first, so that they see each input before an assumption stands in for it.
+        bounds = {input_: self._promise(input_, hints) for input_, hints in sorted(promises.items(), key=str)}
+        for assumption in self.own:
+            self._keep(assumption)
+        for input_, size in self.ties if self.guard_ties else ():
+            if (tied := self.entry.recompute(size)) is not None:
+                with self.entry.start:
+                    message = f"broken hint: {self._name(input_)} is not the size that the source binds it to"
+                    guards.guard_equal(self.entry.given(input_), tied, message + _stated(assumption_of(size)))
+        for input_, both in bounds.items():
+            self._state(input_, both, " and ".join(map(str, promises[input_])))
+
+    def _promise(self, input_: Input, hints: list[Hint]) -> Bounds:
+        """Check, list and guard the caller's hints on one input."""
+        value = self.entry.given(input_)
+        bounds = reduce(Bounds.intersect, map(Bounds.of, hints))
+        if cause := bounds.why_wrong(value.type):
+            raise StepError(
+                FAILURE_KIND_HINT, f"hint {' and '.join(map(str, hints))} on {self._name(input_)}: {cause}"
+            )
+        for hint in hints if self.guard else ():
+            with self.entry.start:
+                guards.guard_range(value, [Bounds.of(hint)], f"broken hint {hint} on {self._name(input_)}")
+        self._list(input_, bounds, HINT_ORIGIN_CALLER, None, guarded=self.guard)
+        return bounds
+
+    def _keep(self, assumption: Assumption) -> None:
+        """List and guard one of the source's hints."""
+        inputs = self._inputs_under(assumption)
+        on = f" on {self._name(inputs[0])}" if inputs else f" in {self.entry.name}"
+        message = f"broken hint {spell(assumption.rows)}{on}{_stated(assumption)}"
+        guarded = False
+        if self.guard:
+            # A hint in a branch is a promise only for the calls that take the branch.
+            always = assumption.operation.block == self.entry.block
+            value = self.entry.recompute(assumption.operand) if always else None
+            if value is None:
+                guarded = _guard_in_place(assumption, message)
+            else:
+                with self.entry.start:
+                    guards.guard_range(value, assumption.rows, message)
+                guarded = True
+        place = position(assumption.operation.location)
+        for input_ in inputs:
+            self._list(input_, union(assumption.rows), HINT_ORIGIN_SOURCE, place, guarded=guarded)
+
+    def _state(self, input_: Input, bounds: Bounds, hint: str) -> None:
+        """Tell the compiler what the caller promised of one input."""
+        given = self.entry.given(input_)
+        for assumption in self.own:
+            if input_ in self._inputs_under(assumption) and _keeps_value(assumption.operand, bounds):
+                assumption.narrow(bounds, hint)
+                credit_caller(assumption.operation)
+        copies = [given]
+        if input_.dimension is not None:
+            dims = descendants(self.entry.function, {VIEW_DIM})
+            copies = [dim.result for dim in dims if self.entry.input_of(dim.result) == input_]
+        uses = [
+            (use.owner, use.operand_number)
+            for copy in copies
+            for use in copy.uses
+            if not self.entry.is_added(use.owner.operation)
+        ]
+        with self.entry.start:
+            assumed = assume(given, bounds)
+        for user, place in uses:
+            user.operands[place] = assumed
+        # IREE does not follow a divisor through a cast.
+        for cast in users(assumed):
+            if cast.name in CASTS and input_.dimension is None and _keeps_value(cast.result, bounds):
+                with after(cast):
+                    again = assume(cast.result, bounds)
+                cast.result.replace_all_uses_except(again, again.owner.operation)
+
+    def _inputs_under(self, assumption: Assumption) -> list[Input]:
+        value = assumption.operand
+        cast = made_by(value, *CASTS) if isinstance(value.type, ir.IndexType) else None
+        direct = self.entry.input_of(value if cast is None else cast.operands[0])
+        tied = [input_ for input_, size in self.ties if size == assumption.result]
+        return [*([] if direct is None else [direct]), *tied]
+
+    def _list(
+        self,
+        input_: Input,
+        bounds: Bounds,
+        origin: HintOrigin.ValueType,
+        place: Position | None,
+        *,
+        guarded: bool,
+    ) -> None:
+        hint = InputHint(
+            function=self.entry.name,
+            argument=input_.argument,
+            dimension=input_.dimension,
+            range=bounds.message(),
+            origin=origin,
+            position=place,
+            guarded=guarded,
+        )
+        if hint not in self.report.input_hints:
+            self.report.input_hints.append(hint)
+
+    def _name(self, input_: Input) -> str:
+        return f"{self.entry.name}:{input_}"
+
+
+def _keeps_value(value: ir.Value, bounds: Bounds) -> bool:
+    """False for a cast that may change a number within the bounds, by its sign or by dropping bits."""
+    cast = made_by(value, *CASTS)
+    if cast is None:
+        return True
+    before, now = width(cast.operands[0].type) or 0, width(value.type) or 0
+    if now >= before and (cast.name == "arith.index_castui" or now == before):
+        return True
+    return bounds.maximum is not None and bounds.maximum < 2 ** (min(before, now) - 1)
+
+
+def _guard_in_place(assumption: Assumption, message: str) -> bool:
+    if not guards.runs_on_host(assumption.operation):
+        return False
+    with ir.InsertionPoint(assumption.operation), assumption.operation.location:
+        guards.guard_range(assumption.operand, assumption.rows, message)
+    return True
+
+
+def _stated(assumption: Assumption | None) -> str:
+    place = None if assumption is None else position(assumption.operation.location)
+    return f" (line {place.line} of the source)" if place else ""
+
+
+def _named_by(hint: Hint, functions: list[Function]) -> list[tuple[str, Input]]:
+    """The inputs that a hint is about. It must name at least one."""
+    chosen = [each for each in functions if hint.function in (None, each.name)]
+    found = [(each.name, input_) for each in chosen for input_ in _hintable(each) if _matches(hint, input_)]
+    if found:
+        return found
+    if hint.constant is not None:
+        cause = "constN is a dispatch's push constant, and the source is a program"
+    elif not chosen:
+        cause = f"the public functions are {', '.join(each.name for each in functions[:20]) or 'none'}"
+    else:
+        cause = "; ".join(
+            f"the dynamic dimensions and integer scalars of {each.name} are "
+            + (", ".join(map(str, _hintable(each))) or "none")
+            for each in chosen[:5]
+        )
+    raise StepError(FAILURE_KIND_HINT, f"hint {hint} names nothing: {cause}")
+
+
+def _hintable(function: Function) -> Iterator[Input]:
+    for argument, type_ in enumerate(function.arguments):
+        yield from (Input(argument, each) for each, size in enumerate(type_.shape) if size == DYNAMIC)
+        if not type_.tensor and type_.element_type.startswith("i"):
+            yield Input(argument)
+
+
+def _matches(hint: Hint, input_: Input) -> bool:
+    return (
+        hint.constant is None
+        and hint.argument in (None, input_.argument)
+        and hint.dimension == input_.dimension
+    )

@@ -1,0 +1,113 @@
+"""The integers that a public function is given, and the values in its body that stand for them."""
+
+from typing import NamedTuple
+
+from iree.compiler import ir
+
+from hintfarm._rules.hints import Hint
+from hintfarm_pipelines.program.assumptions import assumption_of
+from hintfarm_pipelines.program.operations import descendants, emit, literal, made_by, producer
+from hintfarm_pipelines.program.signatures import IMPORT, arguments
+
+VIEW_DIM = "hal.buffer_view.dim"
+TIE = "flow.tensor.tie_shape"
+CASTS = ("arith.index_cast", "arith.index_castui")
+
+
+class Input(NamedTuple):
+    """A scalar argument, or one dimension of a tensor argument."""
+
+    argument: int
+    dimension: int | None = None
+
+    def __str__(self) -> str:
+        return str(Hint(argument=self.argument, dimension=self.dimension)).partition("=")[0]
+
+
+class Entry:
+    """A public function once its ABI is fixed, which gives every input dialect the same form."""
+
+    def __init__(self, name: str, function: ir.Operation) -> None:
+        self.name = name
+        self.function = function
+        self.block = function.regions[0].blocks[0]
+        self.arguments = arguments(function)
+        # What is added here comes before everything that the source does, in the order of adding.
+        self._first = self.block.operations[0].operation
+        self.start = ir.InsertionPoint(self._first)
+        self._given: dict[Input, ir.Value] = {}
+        self._recomputed: dict[ir.Value, ir.Value | None] = {}
+
+    def given(self, input_: Input) -> ir.Value:
+        """An input as the caller passed it, with no assumption on it."""
+        if input_.dimension is None:
+            return self.arguments[input_.argument]
+        if input_ not in self._given:
+            index = ir.IndexType.get()
+            with self.start:
+                view = self.arguments[input_.argument]
+                self._given[input_] = emit(
+                    VIEW_DIM, index, [view], index=ir.IntegerAttr.get(index, input_.dimension)
+                )
+        return self._given[input_]
+
+    def is_added(self, operation: ir.Operation) -> bool:
+        """Whether an operation was put at the start."""
+        return bool(operation.block == self.block and operation.is_before_in_block(self._first))
+
+    def input_of(self, value: ir.Value) -> Input | None:
+        """The input that a value is a plain copy of."""
+        if assumption := assumption_of(value):
+            return self.input_of(assumption.operand)
+        if dim := made_by(value, VIEW_DIM):
+            argument = self._place(dim.operands[0])
+            return None if argument is None else Input(argument, dim.attributes["index"].value)
+        if dim := made_by(value, "tensor.dim"):
+            argument, dimension = self._imported(dim.operands[0]), literal(dim.operands[1])
+            return None if argument is None or dimension is None else Input(argument, dimension)
+        argument = self._place(value)
+        return None if argument is None else Input(argument)
+
+    def recompute(self, value: ir.Value) -> ir.Value | None:
+        """Work a value out at the start, from the inputs alone and with no assumption, if that can be done."""
+        if value not in self._recomputed:
+            self._recomputed[value] = self._recompute(value)
+        return self._recomputed[value]
+
+    def ties(self) -> list[tuple[Input, ir.Value]]:
+        """The dimensions of inputs that the source replaces by other values, as torch's symbolic shapes do."""
+        found = []
+        for tie in descendants(self.function, {TIE}):
+            tensor, *sizes = tie.operands
+            argument = self._imported(tensor)
+            if argument is not None and tie.block == self.block:
+                dynamic = [each for each in range(tensor.type.rank) if tensor.type.is_dynamic_dim(each)]
+                pairs = ((Input(argument, each), size) for each, size in zip(dynamic, sizes, strict=True))
+                found += [(input_, size) for input_, size in pairs if self.input_of(size) != input_]
+        return found
+
+    def _recompute(self, value: ir.Value) -> ir.Value | None:
+        if (input_ := self.input_of(value)) is not None:
+            return self.given(input_)
+        if assumption := assumption_of(value):
+            return self.recompute(assumption.operand)
+        operation = producer(value)
+        if operation is None or not operation.name.startswith(("arith.", "affine.")) or operation.regions:
+            return None
+        operands = [self.recompute(operand) for operand in operation.operands]
+        if any(operand is None for operand in operands):
+            return None
+        copy = operation.clone(ip=self.start)
+        for place, operand in enumerate(operands):
+            copy.operands[place] = operand
+        return copy.results[ir.OpResult(value).result_number]
+
+    def _place(self, value: ir.Value) -> int | None:
+        return self.arguments.index(value) if value in self.arguments else None
+
+    def _imported(self, tensor: ir.Value) -> int | None:
+        """The argument that a tensor is."""
+        if tie := made_by(tensor, TIE, "tensor.cast"):
+            return self._imported(tie.operands[0])
+        imported = made_by(tensor, IMPORT)
+        return None if imported is None else self._place(imported.operands[0])

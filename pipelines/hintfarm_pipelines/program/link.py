@@ -1,0 +1,45 @@
+"""Host code and finished kernels to a module for the IREE runtime."""
+
+from collections.abc import Sequence
+
+from iree.compiler import ir
+
+from hintfarm.v1 import blob_pb2
+from hintfarm.v1.blob_pb2 import Artifact
+from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm_pipelines.driver import Driver
+from hintfarm_pipelines.kernel import LINKABLE
+from hintfarm_pipelines.kernel.build import children, symbol
+from hintfarm_pipelines.program.operations import descendants
+from hintfarm_pipelines.program.retarget import VARIANT
+from hintfarm_pipelines.program.source import EXECUTABLE
+from hintfarm_pipelines.workspace import Workspace
+
+# Each kernel is a binary of its own already.
+LINK_FLAGS = ("--iree-hal-link-executables=false",)
+_BINARIES = (blob_pb2.ARTIFACT_KIND_HSACO, blob_pb2.ARTIFACT_KIND_SPIRV)
+
+
+def link(
+    driver: Driver, workspace: Workspace, host: ir.Operation, kernels: Sequence[TargetResult]
+) -> Artifact:
+    """`kernels` are in the order of the host's executables."""
+    with workspace.stage("link"), driver.context, ir.Location.unknown():
+        for executable, kernel in zip(list(children(host, EXECUTABLE)), kernels, strict=True):
+            _splice(driver, workspace, executable, kernel)
+        driver.run_phases(host, "executable-targets")
+        return workspace.artifact("module.vmfb", blob_pb2.ARTIFACT_KIND_MODULE, driver.vmfb(host))
+
+
+def _splice(driver: Driver, workspace: Workspace, executable: ir.Operation, kernel: TargetResult) -> None:
+    """Replace an executable's source by its translated exports, with the binary as their object."""
+    linkable = next(each for each in kernel.artifacts if each.name == LINKABLE)
+    binary = next(each for each in kernel.artifacts if each.kind in _BINARIES)
+    module = driver.parse(workspace.read(linkable.digest), LINKABLE)
+    old = next(children(executable, VARIANT))
+    new = descendants(module, {VARIANT})[0].clone(ip=ir.InsertionPoint(old))
+    new.attributes["sym_name"] = ir.StringAttr.get(symbol(old))
+    old.erase()
+    data = workspace.read(binary.digest)
+    contents = f'dense<"0x{data.hex()}"> : vector<{len(data)}xi8>'
+    new.attributes["objects"] = ir.Attribute.parse(f"[#hal.executable.object<{{data = {contents}}}>]")

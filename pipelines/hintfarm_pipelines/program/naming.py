@@ -1,0 +1,61 @@
+"""Names for kernels that depend only on what the kernels are."""
+
+import hashlib
+import re
+
+from iree.compiler import ir
+
+from hintfarm_pipelines.kernel.build import children, symbol
+from hintfarm_pipelines.program.operations import descendants, made_by
+
+# IREE calls an export FUNCTION_dispatch_NUMBER_SUMMARY, where the summary is like `matmul_Dx384x384_f32`.
+_GENERATED = re.compile(r".*_(?:dispatch|encoding)_\d+(?:_(?P<summary>\w+))?", re.ASCII)
+_SUMMARY_CHARACTERS = 80
+_HASH_DIGITS = 10
+# What a target's configuration adds to an operation.
+_CONFIGURATION = ("lowering_config", "compilation_info", "root_op")
+
+
+def summary(export: str) -> str | None:
+    """What a dispatch does, by the name that IREE gave it. None for a name of the source's own."""
+    match = _GENERATED.fullmatch(export)
+    return None if match is None else (match["summary"] or "dispatch")[:_SUMMARY_CHARACTERS]
+
+
+def rename(variant: ir.Operation, stem: str) -> str:
+    """Name a variant's one export, its function and its executable after their content."""
+    export = next(children(variant, "hal.executable.export"))
+    code = next(children(variant, "builtin.module"))
+    function = next(each for each in children(code, "func.func") if symbol(each) == symbol(export))
+    named = (variant.parent, export, function)
+    for operation in named:
+        operation.attributes["sym_name"] = ir.StringAttr.get(stem)
+    # Without the target, so that a kernel has the same name in every target's profile.
+    content = "".join(each.get_asm(use_local_scope=True, assume_verified=True) for each in (export, code))
+    name = f"{stem}_{_hash(content)[:_HASH_DIGITS]}"
+    for operation in named:
+        operation.attributes["sym_name"] = ir.StringAttr.get(name)
+    return name
+
+
+def fingerprint(function: ir.Operation) -> str:
+    """A hash of a function's arithmetic on tensors. How it gets its buffers and sizes depends on hints."""
+    body = [view.operation for block in function.regions[0].blocks for view in block.operations]
+    work = [each for each in body if each.name.startswith(("linalg.", "iree_linalg_ext.", "scf."))]
+    parts = []
+    for root in work or body:
+        for operation in descendants(root):
+            if operation.name != "util.assume.int":
+                parts += [operation.name, *map(_operand, operation.operands)]
+                attributes = operation.attributes
+                parts += [str(attributes[name]) for name in attributes if name not in _CONFIGURATION]
+    return _hash("\n".join(parts))[:16]
+
+
+def _operand(value: ir.Value) -> str:
+    constant = made_by(value, "arith.constant")
+    return str(value.type if constant is None else constant.attributes["value"])
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,72 @@
+"""Small ways to look at and add to IR."""
+
+from collections.abc import Container, Sequence
+
+from iree.compiler import ir
+
+# The host's dialects, loaded before a job is forked, as `ranges.syntax` does for a kernel's.
+from iree.compiler.dialects import cf, flow, shape, stream, tosa, transform  # noqa: F401
+
+from hintfarm_pipelines.driver import position
+
+
+def descendants(root: ir.Operation, names: Container[str] | None = None) -> list[ir.Operation]:
+    """The root and the operations in it, or only those of some kinds, in the order of the text."""
+    found = []
+
+    def visit(operation: ir.Operation) -> ir.WalkResult:
+        if names is None or operation.name in names:
+            found.append(operation)
+        return ir.WalkResult.ADVANCE
+
+    root.walk(visit, ir.WalkOrder.PRE_ORDER)
+    return found
+
+
+def producer(value: ir.Value) -> ir.Operation | None:
+    """The operation that gives a value. None for a block's argument."""
+    return None if isinstance(value.owner, ir.Block) else value.owner.operation
+
+
+def made_by(value: ir.Value, *names: str) -> ir.Operation | None:
+    operation = producer(value)
+    return operation if operation is not None and operation.name in names else None
+
+
+def users(value: ir.Value) -> list[ir.Operation]:
+    return [use.owner.operation for use in value.uses]
+
+
+def literal(value: ir.Value) -> int | None:
+    constant = made_by(value, "arith.constant")
+    attribute = None if constant is None else constant.attributes["value"]
+    return int(attribute.value) if isinstance(attribute, ir.IntegerAttr) else None
+
+
+def width(type_: ir.Type) -> int | None:
+    """The bits of an integer type, or None for any other."""
+    if isinstance(type_, ir.IndexType):
+        return 64
+    return int(type_.width) if isinstance(type_, ir.IntegerType) else None
+
+
+def is_public(operation: ir.Operation) -> bool:
+    attributes = operation.attributes
+    return "sym_visibility" not in attributes or attributes["sym_visibility"].value == "public"
+
+
+def emit(
+    name: str, type_: ir.Type, operands: Sequence[ir.Value] = (), **attributes: ir.Attribute
+) -> ir.Value:
+    """Add an operation with one result at the current insertion point."""
+    return ir.Operation.create(name, [type_], list(operands), attributes).result
+
+
+def after(operation: ir.Operation) -> ir.InsertionPoint:
+    return ir.InsertionPoint.after(operation)
+
+
+def at_line(operation: ir.Operation) -> str:
+    """The start of a message about an operation: `line 5: `, or nothing where its place is unknown."""
+    place = position(operation.location)
+    return f"line {place.line}: " if place else ""

@@ -1,0 +1,52 @@
+"""Who stated each of a kernel's hints. The kernel's own step cannot tell, as it is given no locations."""
+
+from collections.abc import Container
+
+from iree.compiler import ir
+
+from hintfarm.v1 import kernel_report_pb2
+from hintfarm.v1.kernel_report_pb2 import HintReport
+from hintfarm.v1.step_pb2 import Plan
+from hintfarm_pipelines.driver import position
+from hintfarm_pipelines.program.assumptions import Assumption, assumption_of, is_callers, union
+from hintfarm_pipelines.program.constant_hints import constants_of
+from hintfarm_pipelines.program.operations import made_by
+
+_NARROWING = ("arith.index_castui", "arith.index_cast", "arith.trunci", "arith.extui")
+
+
+def trace(
+    assumption: Assumption, plan: Plan, calls: list[ir.Operation], hinted: Container[int]
+) -> HintReport:
+    """Describe a hint in a kernel, given the host's calls of it and the constants that the caller hinted."""
+    constants = constants_of(assumption.operand)
+    hint = HintReport(constants=constants, range=union(assumption.rows).message())
+    hint.origin = kernel_report_pb2.HINT_ORIGIN_INFERRED
+    # A value that the host passes on unchanged brings its hint along.
+    passed = [
+        _stated_by(_constants(call)[constants[0]])
+        for call in calls
+        if constants and constants[0] < len(_constants(call))
+    ]
+    for operation in (assumption.operation, *filter(None, passed)):
+        place = position(operation.location)
+        if place and place in plan.source_hints and not hint.HasField("position"):
+            hint.position.CopyFrom(place)
+            if hint.origin == kernel_report_pb2.HINT_ORIGIN_INFERRED:
+                hint.origin = kernel_report_pb2.HINT_ORIGIN_SOURCE
+        if is_callers(operation) or (constants and constants[0] in hinted):
+            hint.origin = kernel_report_pb2.HINT_ORIGIN_CALLER
+    return hint
+
+
+def _constants(call: ir.Operation) -> ir.OpOperandList:
+    """A `stream.cmd.dispatch` takes its workload first, and then its push constants."""
+    workload, constants, *_ = call.attributes["operandSegmentSizes"]
+    return call.operands[workload : workload + constants]
+
+
+def _stated_by(value: ir.Value) -> ir.Operation | None:
+    while cast := made_by(value, *_NARROWING):
+        value = cast.operands[0]
+    assumption = assumption_of(value)
+    return None if assumption is None else assumption.operation

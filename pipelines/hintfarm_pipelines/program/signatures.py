@@ -1,0 +1,90 @@
+"""What a program takes: its public functions' arguments, and its external parameters."""
+
+from iree.compiler import ir
+
+from hintfarm.v1.report_pb2 import Function, Parameter, ValueType
+from hintfarm_pipelines.kernel.build import children, symbol
+from hintfarm_pipelines.program.operations import descendants, is_public, users
+from hintfarm_pipelines.program.source import FUNCTIONS
+
+DYNAMIC = -1
+IMPORT = "hal.tensor.import"
+_ASYNC = "$async"
+_TORCH_SCALARS = {"!torch.int": "i64", "!torch.float": "f64", "!torch.bool": "i1"}
+_PARAMETERS = ("#stream.parameter.named<", "#flow.parameter.named<")
+
+
+def entry_points(module: ir.Operation) -> dict[str, ir.Operation]:
+    """Each public function's body by the name that callers use. A torch function's body is its async twin."""
+    public = {
+        symbol(each): each
+        for each in children(module, *FUNCTIONS)
+        if is_public(each) and each.regions[0].blocks
+    }
+    return {
+        name: public.get(name + _ASYNC, function)
+        for name, function in public.items()
+        if not (name.endswith(_ASYNC) and name.removesuffix(_ASYNC) in public)
+    }
+
+
+def arguments(function: ir.Operation) -> list[ir.Value]:
+    """A function's arguments, without the two fences of an async one."""
+    values = list(function.regions[0].blocks[0].arguments)
+    return values[:-2] if symbol(function).endswith(_ASYNC) else values
+
+
+def declared_types(module: ir.Operation) -> dict[str, list[ValueType]]:
+    """The arguments as the source declares them. The compiler forgets the type of an unused tensor."""
+    return {
+        name: [_value_type(value.type) for value in arguments(function)]
+        for name, function in entry_points(module).items()
+    }
+
+
+def signature(name: str, function: ir.Operation, declared: list[ValueType]) -> Function:
+    """A function's arguments once its ABI is fixed."""
+    values = arguments(function)
+    types = []
+    for place, value in enumerate(values):
+        imports = [user for user in users(value) if user.name == IMPORT]
+        if imports:
+            types.append(_value_type(imports[0].attributes["target_encoding"].value))
+        elif len(declared) == len(values) and declared[place].tensor:
+            types.append(declared[place])
+        else:
+            types.append(_value_type(value.type))
+    return Function(name=name, arguments=types)
+
+
+def parameters(module: ir.Operation) -> list[Parameter]:
+    found = {}
+    for operation in descendants(module, {"util.global", "flow.tensor.constant"}):
+        name = "initial_value" if operation.name == "util.global" else "value"
+        value = operation.attributes[name] if name in operation.attributes else None  # noqa: SIM401
+        # Weights have classes of their own, and are too large to print.
+        if type(value) is ir.Attribute and (text := str(value)).startswith(_PARAMETERS):
+            # The bindings have no class for it. It is printed as <"scope"::"key"> or <"key">.
+            words = text.split('"')
+            scope, key = (words[1], words[3]) if words[2] == "::" else ("", words[1])
+            scope, key = _unescape(scope, module.context), _unescape(key, module.context)
+            found[scope, key] = Parameter(scope=scope, key=key, type=_value_type(value.type))
+    return list(found.values())
+
+
+def _unescape(text: str, context: ir.Context) -> str:
+    return str(ir.Attribute.parse(f'"{text}"', context).value) if "\\" in text else text
+
+
+def _value_type(type_: ir.Type) -> ValueType:
+    if isinstance(type_, ir.RankedTensorType):
+        shape = [max(size, DYNAMIC) for size in type_.shape]
+        return ValueType(element_type=str(type_.element_type), tensor=True, shape=shape)
+    text = str(type_)
+    if text.startswith(("!torch.vtensor<[", "!torch.tensor<[")):
+        # The bindings have no class for torch's types.
+        sizes, _, element = text.partition("[")[2].removesuffix(">").partition("],")
+        shape = [DYNAMIC if size == "?" else int(size) for size in sizes.split(",") if size]
+        signless = element[1:] if element.startswith(("si", "ui")) else element
+        return ValueType(element_type=signless, tensor=True, shape=shape)
+    return ValueType(element_type=_TORCH_SCALARS.get(text, text))

@@ -1,0 +1,105 @@
+"""A source as it was sent: parsed, screened, and told apart by its form."""
+
+from dataclasses import dataclass
+
+from iree.compiler import ir
+
+from hintfarm._rules.hints import Hint, parse_hint
+from hintfarm._rules.request import SOURCE
+from hintfarm.v1 import compile_pb2, report_pb2
+from hintfarm.v1.compile_pb2 import CompileOptions
+from hintfarm.v1.step_pb2 import Plan, Step
+from hintfarm_pipelines.driver import Driver, position
+from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.kernel.build import children
+from hintfarm_pipelines.program.assumptions import ASSUME, Assumption, assumptions_in, check_assumptions
+from hintfarm_pipelines.program.operations import at_line, descendants
+from hintfarm_pipelines.program.screening import outline, screen
+from hintfarm_pipelines.workspace import Workspace
+
+EXECUTABLE, EXECUTABLE_SOURCE = "hal.executable", "hal.executable.source"
+FUNCTIONS = ("func.func", "util.func")
+_FINISHED = ("vm.module", "hal.executable.binary")
+
+
+@dataclass
+class Source:
+    """A module on its way to being split, and what is known of it."""
+
+    driver: Driver
+    workspace: Workspace
+    options: CompileOptions
+    module: ir.Operation
+    plan: Plan
+
+    @property
+    def hints(self) -> list[Hint]:
+        return [parse_hint(text) for text in self.options.hints]
+
+    @property
+    def is_program(self) -> bool:
+        return self.plan.report.form == report_pb2.INPUT_FORM_PROGRAM
+
+    def advance(self, phase: str) -> None:
+        """Run the compiler's phases up to one."""
+        with self.workspace.stage(phase):
+            self.driver.run_phases(self.module, self.plan.phase, phase)
+        self.plan.phase = phase
+
+    def note_hints(self, assumptions: list[Assumption]) -> None:
+        """Check hints of the source's own, and remember where they stand."""
+        check_assumptions(assumptions)
+        for operation in dict.fromkeys(each.operation for each in assumptions):
+            place = position(operation.location)
+            if place and place not in self.plan.source_hints:
+                self.plan.source_hints.append(place)
+
+    def warn(self, code: str, message: str) -> None:
+        self.plan.report.warnings.add(code=code, message=message)
+
+
+def read_source(step: Step, driver: Driver, workspace: Workspace) -> tuple[Source, str]:
+    """Give the source, and its outline."""
+    with workspace.stage("parse"):
+        if step.options.HasField("tuning_spec"):
+            spec = driver.parse(workspace.read(step.options.tuning_spec.digest), "tuning spec")
+            screen(spec, outline(spec), "tuning spec")
+        module = driver.parse(workspace.read(step.inputs[SOURCE]))
+        text = outline(module)
+        screen(module, text, "source")
+        if any(f'"{name}"(' in text for name in _FINISHED):
+            _refuse_finished(module)
+        source = Source(driver, workspace, step.options, module, Plan(phase="start"))
+        source.plan.report.form = _form(module)
+        if ASSUME in text:
+            source.note_hints(assumptions_in(module))
+    return source, text
+
+
+def _form(module: ir.Operation) -> report_pb2.InputForm.ValueType:
+    names = {each.operation.name for each in module.regions[0].blocks[0].operations}
+    if not names:
+        raise StepError(compile_pb2.FAILURE_KIND_PARSE, "the source has no function and no executable")
+    if names.isdisjoint((EXECUTABLE, EXECUTABLE_SOURCE)):
+        return report_pb2.INPUT_FORM_PROGRAM
+    functions = list(children(module, *FUNCTIONS))
+    if not functions:
+        return (
+            report_pb2.INPUT_FORM_EXECUTABLE
+            if EXECUTABLE in names
+            else report_pb2.INPUT_FORM_EXECUTABLE_SOURCE
+        )
+    is_benchmark = all(
+        "iree.reflection" in each.attributes and "iree.benchmark" in each.attributes["iree.reflection"]
+        for each in functions
+    )
+    return report_pb2.INPUT_FORM_BENCHMARK if is_benchmark else report_pb2.INPUT_FORM_PROGRAM
+
+
+def _refuse_finished(module: ir.Operation) -> None:
+    for operation in descendants(module, _FINISHED):
+        raise StepError(
+            compile_pb2.FAILURE_KIND_TIED_TO_TARGET,
+            f"{at_line(operation)}{operation.name} is the compiler's output, whose kernels are already built "
+            "for a target; send the program or dispatch that it came from",
+        )

@@ -1,0 +1,139 @@
+"""What each kind of step does, and which steps follow it.
+
+COMPILE ─┬─ a small source or a dispatch ──────┬─ a KERNEL for each executable ── LINK
+         └─ FRONT, shared by targets ── SPLIT ─┘
+"""
+
+from collections.abc import Callable
+
+from hintfarm._rules.request import SOURCE
+from hintfarm._rules.targets import parse_target
+from hintfarm.v1 import blob_pb2, report_pb2, step_pb2
+from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm.v1.step_pb2 import Needs, Outcome, Plan, Step, Task
+from hintfarm_pipelines.driver import Driver, bytecode, target_flags
+from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.kernel import DISPATCH, compile_kernel
+from hintfarm_pipelines.program import failures
+from hintfarm_pipelines.program.assembly import assemble
+from hintfarm_pipelines.program.front import run_front
+from hintfarm_pipelines.program.link import LINK_FLAGS, link
+from hintfarm_pipelines.program.source import Source, read_source
+from hintfarm_pipelines.program.split import split
+from hintfarm_pipelines.workspace import Workspace
+
+# Below this, the front end takes less time than handing its output to another process.
+SHARED_FRONT_BYTES = 16 * 2**10
+_HOST, _PLAN = "host", "plan"
+
+
+def run_task(task: Task, workspace: Workspace) -> Outcome:
+    """Run one step. A process can do this only once, as the compiler's flags are process-wide."""
+    try:
+        answer = _STEPS[task.step.kind](task, workspace)
+    except StepError as error:
+        answer = TargetResult(target=task.step.target, failure=error.failure)
+    return Outcome(needs=answer) if isinstance(answer, Needs) else Outcome(result=answer)
+
+
+def _compile(task: Task, workspace: Workspace) -> Needs | TargetResult:
+    step = task.step
+    digest = step.inputs[SOURCE]
+    # This only chooses the quicker way: both ways detect the form, and give the same artifacts.
+    if digest.size >= SHARED_FRONT_BYTES and b"hal.executable" not in workspace.read(digest):
+        front = Step(
+            kind=step_pb2.STEP_KIND_FRONT, options=step.options, inputs=step.inputs, label="front end"
+        )
+        front.options.intermediates = False
+        return Needs(steps=[front], then=_next(step, step_pb2.STEP_KIND_SPLIT))
+    return _to_kernels(step, _read(step, workspace))
+
+
+def _front(task: Task, workspace: Workspace) -> TargetResult:
+    host, plan = _save(_read(task.step, workspace))
+    return TargetResult(
+        artifacts=[blob_pb2.Artifact(name=_HOST, digest=host), blob_pb2.Artifact(name=_PLAN, digest=plan)]
+    )
+
+
+def _split(task: Task, workspace: Workspace) -> Needs | TargetResult:
+    step, (front,) = task.step, task.needed
+    if front.HasField("failure"):
+        if front.failure.reproduce:
+            front.failure.reproduce = failures.command(step)
+        return TargetResult(target=step.target, failure=front.failure)
+    host, plan = (workspace.read(artifact.digest) for artifact in front.artifacts)
+    driver = _driver(step, workspace)
+    return _to_kernels(
+        step, Source(driver, workspace, step.options, driver.parse(host), Plan.FromString(plan))
+    )
+
+
+def _kernel(task: Task, workspace: Workspace) -> TargetResult:
+    return compile_kernel(task.step, workspace)
+
+
+def _link(task: Task, workspace: Workspace) -> TargetResult:
+    step = task.step
+    plan = Plan.FromString(workspace.read(step.inputs[_PLAN]))
+    kernels = [task.needed[each.step] for each in plan.kernels]
+    has_failed = any(each.HasField("failure") for each in kernels)
+    if plan.report.form != report_pb2.INPUT_FORM_PROGRAM and not has_failed:
+        return assemble(step, plan, kernels)
+    driver = _driver(step, workspace, *LINK_FLAGS)
+    host = driver.parse(workspace.read(step.inputs[_HOST]))
+    if has_failed:
+        dispatches = [step.inputs[f"{DISPATCH}{each.step}"] for each in plan.kernels]
+        return failures.failed(step, plan, kernels, dispatches, host, driver, workspace)
+    result = assemble(step, plan, kernels)
+    result.artifacts.append(link(driver, workspace, host, kernels))
+    result.report.stages.extend(workspace.stages)
+    return result
+
+
+def _driver(step: Step, workspace: Workspace, *flags: str) -> Driver:
+    workspace.reproduce = failures.command(step)
+    # A flag that the compiler refuses ends the process here.
+    with workspace.stage("flags"):
+        driver = Driver(
+            [*(target_flags(parse_target(step.target)) if step.target else ()), *step.options.flags, *flags]
+        )
+    workspace.stages.clear()
+    return driver
+
+
+def _read(step: Step, workspace: Workspace) -> Source:
+    source, outline = read_source(step, _driver(step, workspace), workspace)
+    if source.is_program:
+        run_front(source, outline)
+    return source
+
+
+def _to_kernels(step: Step, source: Source) -> Needs:
+    kernels = split(source, parse_target(step.target))
+    then = _next(step, step_pb2.STEP_KIND_LINK)
+    for role, digest in zip((_HOST, _PLAN), _save(source), strict=True):
+        then.inputs[role].CopyFrom(digest)
+    for place, kernel in enumerate(kernels):
+        then.inputs[f"{DISPATCH}{place}"].CopyFrom(kernel.inputs[DISPATCH])
+    return Needs(steps=kernels, then=then)
+
+
+def _save(source: Source) -> tuple[blob_pb2.Digest, blob_pb2.Digest]:
+    source.plan.report.stages.extend(source.workspace.stages)
+    return source.workspace.write(bytecode(source.module)), source.workspace.write(
+        source.plan.SerializeToString()
+    )
+
+
+def _next(step: Step, kind: step_pb2.StepKind.ValueType) -> Step:
+    return Step(kind=kind, target=step.target, options=step.options, label=step.label)
+
+
+_STEPS: dict[int, Callable[[Task, Workspace], Needs | TargetResult]] = {
+    step_pb2.STEP_KIND_COMPILE: _compile,
+    step_pb2.STEP_KIND_FRONT: _front,
+    step_pb2.STEP_KIND_SPLIT: _split,
+    step_pb2.STEP_KIND_KERNEL: _kernel,
+    step_pb2.STEP_KIND_LINK: _link,
+}
