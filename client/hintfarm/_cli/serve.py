@@ -1,0 +1,52 @@
+"""`hintfarm serve`"""
+
+import socket
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from hintfarm._cli import gateway, worker
+
+# The supervisor decides these.
+_NOT_OFFERED = ("redis", "cache_redis", "scratch", "health_file")
+_ROLE_OPTIONS = {
+    option.name: option
+    for option in (*gateway.command.params, *worker.command.params)
+    if option.name not in _NOT_OFFERED
+}
+# Beyond the gateway's own time to drain.
+_GRACE_SECONDS = 5
+
+
+@click.command("serve", params=list(_ROLE_OPTIONS.values()))
+@click.option(
+    "--cache-size",
+    metavar="SIZE",
+    envvar="HINTFARM_CACHE_SIZE",
+    show_envvar=True,
+    help="The memory of its Redis. Default: 2GiB.",
+)
+@click.pass_context
+def command(context: click.Context, listen: str, cache_size: str | None, **values: Any) -> None:
+    """Run a whole farm on this machine, in the foreground: Redis, a gateway and a worker.
+
+    Its cache is kept in serve/ under HINTFARM_HOME. The options are those of gateway and worker.
+    """
+    from hintfarm._private.home import Home
+    from hintfarm._private.supervisor import DEFAULT_CACHE_SIZE, Plan, Supervisor
+    from hintfarm_gateway.settings import Address
+
+    address = Address.parse(listen)
+    if not (address.path or address.port):
+        family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+        with socket.create_server((address.host, 0), family=family) as free:
+            address = Address(address.host, free.getsockname()[1])
+    settings = {"HINTFARM_ALLOW_UNCONFINED": "1"} if address.local else {}
+    for name, value in values.items():
+        if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
+            settings[str(_ROLE_OPTIONS[name].envvar)] = str(value)
+    plan = Plan(
+        str(address), cache_size or DEFAULT_CACHE_SIZE, settings, values["drain_seconds"] + _GRACE_SECONDS
+    )
+    Supervisor(Home.of_user("serve"), plan).run(lambda: click.echo(f"hintfarm is serving on {address}"))

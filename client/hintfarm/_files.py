@@ -1,0 +1,102 @@
+"""Writing outputs so that a reader never takes a partial or a stale file for the result."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from google.protobuf.message import Message
+
+from hintfarm._errors import RequestError
+
+REPORT, FAILURE = "report.json", "failure.json"
+
+_BINARIES = (".hsaco", ".spv", ".vmfb")
+_INTERMEDIATES = (".ll", ".s", ".mlir")
+# Holds the new files until all are written. Left behind, it marks the folder as one that hintfarm wrote to.
+_STAGING = ".hintfarm-partial"
+
+
+def to_json(message: Message) -> str:
+    """Protobuf JSON in which false, 0 and empty lists are spelled out."""
+    from google.protobuf.json_format import MessageToDict
+
+    fields = MessageToDict(message, always_print_fields_with_no_presence=True)
+    # Sorted, since a map's order differs from run to run.
+    return json.dumps(fields, indent=2, sort_keys=True) + "\n"
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".hintfarm-{os.urandom(6).hex()}")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def checked_name(name: str) -> str:
+    """Refuse a name from the farm that would lead out of its folder, or hide in it."""
+    if not name or name.startswith(".") or "/" in name or "\\" in name or not name.isprintable():
+        raise RequestError(f"the farm named a file {name!r}, which is not a plain file name")
+    return name
+
+
+def replace_outputs(folder: Path, files: Mapping[str, bytes], summary_name: str, summary: str) -> list[Path]:
+    """Put one result in a folder, remove an earlier result, and keep every other file.
+
+    The old summary goes first and the new one comes last, so a folder with a summary holds one whole result.
+    """
+    files = {**{checked_name(name): data for name, data in files.items()}, summary_name: summary.encode()}
+    folder.mkdir(parents=True, exist_ok=True)
+    staging = folder / _STAGING
+    with _locked(folder):
+        earlier = _earlier_outputs(folder, files)
+        staging.mkdir(exist_ok=True)
+        for name, data in files.items():
+            (staging / name).write_bytes(data)
+        for name in earlier:
+            (folder / name).unlink(missing_ok=True)
+        for name in files:
+            (staging / name).replace(folder / name)
+        for leftover in staging.iterdir():
+            leftover.unlink()
+        staging.rmdir()
+    return [folder / name for name in files]
+
+
+def _earlier_outputs(folder: Path, new: Mapping[str, bytes]) -> list[str]:
+    """The files of an earlier result. The binaries come last, since the others are known by them."""
+    names = {path.name for path in folder.iterdir()}
+    binaries = sorted(name for name in names if name.endswith(_BINARIES))
+    if names.isdisjoint((REPORT, FAILURE, _STAGING)):
+        if foreign := [name for name in binaries if name not in new]:
+            raise RequestError(
+                f"{folder / foreign[0]} is not from hintfarm, and would pass for a result; "
+                "move it, or choose another folder"
+            )
+        return []
+    derived = {name.rpartition(".")[0] + suffix for name in binaries for suffix in _INTERMEDIATES}
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        derived.update(
+            artifact["name"] for artifact in json.loads((folder / FAILURE).read_bytes())["artifacts"]
+        )
+    return [*sorted(names & {REPORT, FAILURE}), *sorted(names & derived - {_STAGING}), *binaries]
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # NFS cannot lock a folder. There, two runs must not write to one folder at once.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

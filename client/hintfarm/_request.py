@@ -1,0 +1,121 @@
+"""What a caller asks for, in Python's terms."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, TypedDict
+
+from hintfarm._errors import RequestError
+from hintfarm.v1.compile_pb2 import (
+    PRIORITY_BATCH,
+    PRIORITY_INTERACTIVE,
+    PRIORITY_UNSPECIFIED,
+    CompileOptions,
+    CompileRequest,
+    Priority,
+)
+
+# MLIR text as str, text or bytecode as bytes, or a file's path.
+Source = str | bytes | os.PathLike[str]
+PriorityName = Literal["interactive", "batch"] | None
+
+_PRIORITIES = {None: PRIORITY_UNSPECIFIED, "interactive": PRIORITY_INTERACTIVE, "batch": PRIORITY_BATCH}
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `compile` and `submit`, which are the fields of Request."""
+
+    hints: Sequence[str]
+    pipeline: str
+    flags: Sequence[str]
+    tuning_spec: Source | None
+    compiler_version: str
+    guards: bool
+    intermediates: bool
+    timeout: float | None
+    priority: PriorityName
+    cache: bool
+    download: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Recipe:
+    """Everything besides source and target that can change an artifact."""
+
+    # Each `[FUNCTION:]WHAT=[MIN]..[MAX][%MULTIPLE]`, such as `dim1=32..512%32`.
+    hints: Sequence[str] = ()
+    # `ranges` (the default), `stock` or `nohints`.
+    pipeline: str = ""
+    flags: Sequence[str] = ()
+    tuning_spec: Source | None = None
+    # An iree-base-compiler release, such as `3.13`. The default is the farm's newest.
+    compiler_version: str = ""
+    # A module checks the hints at its entry.
+    guards: bool = True
+    intermediates: bool = False
+
+
+@dataclass(frozen=True)
+class Request(_Recipe):
+    """One source, to be compiled for each of some targets."""
+
+    source: Source
+    targets: Sequence[str]
+    _: KW_ONLY
+    # The seconds that any one step of the compile may run. Time in the queue does not count.
+    timeout: float | None = None
+    priority: PriorityName = None
+    # False compiles afresh, and replaces what the cache held.
+    cache: bool = True
+    # False leaves the artifacts' bytes on the farm, and gives only their digests and the reports.
+    download: bool = True
+
+
+@dataclass(frozen=True)
+class Arm(_Recipe):
+    """One way to compile the sources of a comparison."""
+
+    target: str = ""
+    _: KW_ONLY
+    # The default is made of what sets the arm apart from the others.
+    name: str = ""
+
+
+def request_message(request: Request) -> CompileRequest:
+    """The request with no content yet."""
+    try:
+        return CompileRequest(
+            targets=listed(request.targets),
+            options=options_message(request),
+            timeout_seconds=request.timeout or 0,
+            priority=priority_number(request.priority),
+            skip_cache=not request.cache,
+            omit_artifact_data=not request.download,
+        )
+    except UnicodeError as error:
+        raise RequestError(f"a target is not valid text: {error}") from error
+
+
+def options_message(recipe: _Recipe) -> CompileOptions:
+    try:
+        return CompileOptions(
+            hints=listed(recipe.hints),
+            pipeline=recipe.pipeline,
+            flags=listed(recipe.flags),
+            compiler_version=recipe.compiler_version,
+            no_guards=not recipe.guards,
+            intermediates=recipe.intermediates,
+        )
+    except UnicodeError as error:
+        raise RequestError(f"a hint, flag, pipeline or version is not valid text: {error}") from error
+
+
+def priority_number(priority: PriorityName) -> "Priority.ValueType":
+    if priority not in _PRIORITIES:
+        raise RequestError(f"unknown priority {priority!r}; choose interactive or batch")
+    return _PRIORITIES[priority]
+
+
+def listed(texts: Sequence[str]) -> Sequence[str]:
+    """A lone str is a sequence of str too, but its letters are never what is meant."""
+    return [texts] if isinstance(texts, str) else texts
