@@ -57,6 +57,9 @@ class Manifest:
         for build in self.builds:
             yield from build.entries()
 
+    def folders(self) -> Iterator[str]:
+        return (f"{entry.name}/{target}" for entry in self.entries() for target in entry.targets)
+
     @property
     def output_count(self) -> int:
         return sum(len(build.sources) * len(build.variants) * len(build.targets) for build in self.builds)

@@ -1,0 +1,4 @@
+# The workers of one compiler release.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [worker.yaml]
