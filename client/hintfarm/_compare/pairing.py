@@ -14,6 +14,7 @@ from hintfarm.v1.compare_pb2 import (
 from hintfarm.v1.kernel_report_pb2 import KernelReport
 
 Kernels = Sequence[KernelReport]
+_ByPlace = dict[int, KernelReport]
 
 
 class Match(NamedTuple):
@@ -29,19 +30,22 @@ def match_kernels(baseline: Kernels, arm: Kernels) -> list[Match]:
     kernel among dispatches that the other compiles apart, each of those pairs with the shared one.
     """
     found: dict[tuple[int, int], Pairing.ValueType] = {}
+    lefts, rights = dict(enumerate(baseline)), dict(enumerate(arm))
     for pairing, keys in _EVIDENCE:
-        paired_left, paired_right = {left for left, _ in found}, {right for _, right in found}
-        for left, right in _choices(baseline, arm, paired_left, keys):
-            found.setdefault((left, right), pairing)
-        for right, left in _choices(arm, baseline, paired_right, keys):
-            found.setdefault((left, right), pairing)
+        pairs = {
+            *_choices(lefts, rights, keys),
+            *((left, right) for right, left in _choices(rights, lefts, keys)),
+        }
+        for left, right in pairs:
+            found[left, right] = pairing
+            lefts.pop(left, None)
+            rights.pop(right, None)
     if not found and len(baseline) == len(arm) == 1:
-        found[0, 0] = PAIRING_ONLY_KERNEL
-    paired_left, paired_right = {left for left, _ in found}, {right for _, right in found}
+        return [Match(baseline[0], arm[0], PAIRING_ONLY_KERNEL)]
     return [
         *(Match(baseline[left], arm[right], pairing) for (left, right), pairing in sorted(found.items())),
-        *(Match(kernel, None) for place, kernel in enumerate(baseline) if place not in paired_left),
-        *(Match(None, kernel) for place, kernel in enumerate(arm) if place not in paired_right),
+        *(Match(kernel, None) for kernel in lefts.values()),
+        *(Match(None, kernel) for kernel in rights.values()),
     ]
 
 
@@ -53,16 +57,16 @@ _EVIDENCE: tuple[tuple[Pairing.ValueType, _Keys], ...] = (
 )
 
 
-def _choices(choosers: Kernels, offered: Kernels, paired: set[int], keys: _Keys) -> list[tuple[int, int]]:
+def _choices(choosers: _ByPlace, offered: _ByPlace, keys: _Keys) -> list[tuple[int, int]]:
     by_key = defaultdict(list)
-    for place, kernel in enumerate(offered):
+    for place, kernel in offered.items():
         for key in keys(kernel):
             by_key[key].append(place)
     choices = []
     taken: set[int] = set()
-    for place, kernel in enumerate(choosers):
+    for place, kernel in choosers.items():
         candidates = {other for key in keys(kernel) for other in by_key[key]}
-        if candidates and place not in paired:
+        if candidates:
             *_, best = min(
                 (*_distance(kernel, offered[other]), other in taken, other) for other in candidates
             )
