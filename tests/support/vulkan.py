@@ -36,4 +36,18 @@ def run(module, *arguments, function="main"):
 
 
 def _to_host(value):
-    return np.array(value.to_host()) if isinstance(value, runtime.DeviceArray) else value
+    """DeviceArray.to_host fails on llvmpipe unless NumPy happens to align its memory to a page."""
+    if not isinstance(value, runtime.DeviceArray):
+        return value
+    if not np.prod(value.shape):
+        return np.empty(value.shape, value.dtype)
+    source = value._buffer_view.get_buffer()
+    staging = _device().allocator.allocate_buffer(
+        int(runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE),
+        int(runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED),
+        source.byte_length(),
+    )
+    semaphore = _device().create_semaphore(0)
+    _device().queue_copy(source, staging, [(semaphore, 0)], [(semaphore, 1)])
+    runtime.HalFence.create_at(semaphore, 1).wait()
+    return np.array(staging.map().asarray(value.shape, value.dtype))

@@ -12,9 +12,10 @@ from hintfarm.v1.kernel_report_pb2 import Range
 from hintfarm.v1.report_pb2 import SEVERITY_ERROR, Diagnostic
 from hintfarm_pipelines.driver import position
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.program.operations import at_line, descendants, emit, made_by, width
+from hintfarm_pipelines.program.operations import at_line, descendants, emit
+from hintfarm_pipelines.ranges.assumptions import ASSUME
+from hintfarm_pipelines.ranges.syntax import bits, parameters, producer
 
-ASSUME = "util.assume.int"
 # Names the location of an assumption that holds a caller's hint. The compiler keeps locations.
 _CALLER = "hintfarm.caller"
 
@@ -41,11 +42,11 @@ class Bounds(NamedTuple):
             math.lcm(self.multiple, other.multiple),
         )
 
-    def why_wrong(self, type_: ir.Type) -> str | None:
-        """Say why no value of a type can keep this promise, or why it cannot be stated for the type."""
+    def why_wrong(self, width: int) -> str | None:
+        """Say why no integer of some width can keep this promise, or why it cannot be stated for one."""
         largest = max(self.minimum, self.maximum or 0, self.multiple)
-        if largest >> (width(type_) or 64):
-            return f"{largest} does not fit in {type_}"
+        if largest >> width:
+            return f"{largest} does not fit in {width} bits"
         return why_empty(*self)
 
     def message(self) -> Range:
@@ -87,8 +88,9 @@ class Assumption(NamedTuple):
 
     def narrow(self, bounds: Bounds, hint: str) -> Bounds:
         """Intersect with a caller's hint. IREE reads only the last assumption of a chain."""
-        type_ = self.operand.type
-        rows = [both for row in self.rows if not (both := row.intersect(bounds)).why_wrong(type_)]
+        rows = [
+            both for row in self.rows if not (both := row.intersect(bounds)).why_wrong(bits(self.operand))
+        ]
         if not rows:
             cause = f"no value keeps both the hint {hint} and the source's {spell(self.rows)}"
             raise _refusal(self.operation, cause)
@@ -108,7 +110,7 @@ def assumptions_in(root: ir.Operation) -> list[Assumption]:
 
 def assumption_of(value: ir.Value) -> Assumption | None:
     """The assumption whose result a value is."""
-    operation = made_by(value, ASSUME)
+    operation = producer(value, ASSUME)
     return None if operation is None else Assumption(operation, ir.OpResult(value).result_number)
 
 
@@ -130,7 +132,7 @@ def check_assumptions(assumptions: Iterable[Assumption]) -> None:
     """Refuse a hint that no value can keep. IREE would take the code behind it for unreachable."""
     for assumption in assumptions:
         for row in assumption.rows:
-            if cause := row.why_wrong(assumption.operand.type):
+            if cause := row.why_wrong(bits(assumption.operand)):
                 raise _refusal(assumption.operation, f"the hint <{_fields(row)}> is wrong: {cause}")
 
 
@@ -142,11 +144,9 @@ def strip_assumptions(root: ir.Operation) -> None:
 
 
 def _read(row: ir.Attribute) -> Bounds:
-    # The bindings have no class for this attribute.
-    pairs = (
-        field.split(" = ") for field in str(row).partition("<")[2].removesuffix(">").split(", ") if field
-    )
-    fields = {name: int(number) for name, number in pairs}
+    fields = {
+        name: int(number) for name, _, number in (each.partition(" = ") for each in parameters(row)) if name
+    }
     return Bounds(fields.get("umin", 0), fields.get("umax"), fields.get("udiv", 1))
 
 

@@ -9,28 +9,11 @@ from hintfarm._rules.hints import Hint
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_HINT
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import symbol
-from hintfarm_pipelines.program.assumptions import Bounds, assume, assumption_of, assumptions_in
-from hintfarm_pipelines.program.operations import after, descendants, literal, made_by, users
+from hintfarm_pipelines.program.assumptions import Bounds, assume, assumptions_in
+from hintfarm_pipelines.program.operations import descendants, users
+from hintfarm_pipelines.ranges.arguments import LOAD, argument_of, is_unconditional
 
-_LOAD = "hal.interface.constant.load"
 _WORD_BITS = 32
-
-
-def constants_of(value: ir.Value) -> tuple[int, ...]:
-    """The push constants that hold a value, low word first. None do for a value that is computed."""
-    if load := made_by(value, _LOAD):
-        return (load.attributes["ordinal"].value,)
-    if assumption := assumption_of(value):
-        return constants_of(assumption.operand)
-    if cast := made_by(value, "arith.index_castui", "arith.extui"):
-        return constants_of(cast.operands[0])
-    if pair := made_by(value, "arith.ori"):
-        for low, high in (pair.operands, reversed(list(pair.operands))):
-            shift = made_by(high, "arith.shli")
-            if shift and literal(shift.operands[1]) == _WORD_BITS:
-                words = constants_of(low), constants_of(shift.operands[0])
-                return words[0] + words[1] if all(len(word) == 1 for word in words) else ()
-    return ()
 
 
 def apply_constant_hints(functions: list[ir.Operation], hints: list[Hint]) -> dict[str, set[int]]:
@@ -56,15 +39,18 @@ def _apply(
     bounds = {ordinal: reduce(Bounds.intersect, map(Bounds.of, hints)) for ordinal, hints in promises.items()}
     for ordinal, hints in promises.items():
         text = " and ".join(map(str, hints))
-        if cause := bounds[ordinal].why_wrong(ir.IntegerType.get_signless(_WORD_BITS)):
-            raise StepError(FAILURE_KIND_HINT, f"hint {text} on a 32-bit push constant: {cause}")
+        if cause := bounds[ordinal].why_wrong(_WORD_BITS):
+            raise StepError(FAILURE_KIND_HINT, f"hint {text} on a push constant: {cause}")
         stated = False
         for assumption in own:
-            low, *high = constants_of(assumption.operand) or (None,)
+            argument = argument_of(assumption.operand)
+            if argument is None or (argument.sign_extended and (bounds[ordinal].maximum or 2**31) >= 2**31):
+                continue
+            low, *high = argument.constants
             # A 64-bit value is its low word once its high word is promised to be zero.
             if low == ordinal and all(bounds.get(word, Bounds()).maximum == 0 for word in high):
                 assumption.narrow(bounds[ordinal], text)
-                stated |= not high and assumption.operation.parent == function
+                stated |= not high and is_unconditional(assumption.operation, function)
         if not stated:
             for load in loads[ordinal]:
                 _assume_after(load, bounds[ordinal])
@@ -74,14 +60,14 @@ def _assume_after(load: ir.Operation, bounds: Bounds) -> None:
     # IREE does not follow a divisor through a cast, and puts its own hints behind the cast too.
     only, *others = users(load.result) or [load]
     last = only if only.name == "arith.index_castui" and not others else load
-    with after(last):
+    with ir.InsertionPoint.after(last):
         assumed = assume(last.result, bounds)
     last.result.replace_all_uses_except(assumed, assumed.owner.operation)
 
 
 def _loads(function: ir.Operation) -> dict[int, list[ir.Operation]]:
     loads = defaultdict(list)
-    for load in descendants(function, {_LOAD}):
+    for load in descendants(function, {LOAD}):
         loads[load.attributes["ordinal"].value].append(load)
     return dict(loads)
 

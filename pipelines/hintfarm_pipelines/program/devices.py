@@ -13,14 +13,11 @@ def leave_open(module: ir.Operation) -> None:
     module.attributes[_TARGETS] = ir.Attribute.parse("[#hal.device.ordinal<0> : !hal.device]", module.context)
 
 
-def alias(target: Target) -> str:
-    """The device that the compiler's flags describe."""
-    return f'#hal.device.alias<"{"hip" if target.backend == ROCDL else "vulkan"}"> : !hal.device'
-
-
 def assign(module: ir.Operation, target: Target) -> bool:
     """Make a program's device the target. False where it has several, which stay as they are."""
-    device = ir.Attribute.parse(alias(target), module.context)
+    # An alias stands for the device that the compiler's flags describe.
+    driver = "hip" if target.backend == ROCDL else "vulkan"
+    device = ir.Attribute.parse(f'#hal.device.alias<"{driver}"> : !hal.device', module.context)
     found = [
         each
         for each in children(module, "util.global")

@@ -11,7 +11,7 @@ from iree.compiler import ir
 from iree.compiler.dialects import arith
 
 from hintfarm_pipelines.program.assumptions import Bounds
-from hintfarm_pipelines.program.operations import width
+from hintfarm_pipelines.ranges.syntax import bits
 
 _INVALID_ARGUMENT = 3
 _HOST_CONTROL_FLOW = ("scf.if", "scf.for", "scf.while", "scf.index_switch")
@@ -35,21 +35,21 @@ def guard_equal(left: ir.Value, right: ir.Value, message: str) -> None:
 
 
 def _within(value: ir.Value, bounds: Bounds) -> ir.Value:
-    conditions = [arith.cmpi(arith.CmpIPredicate.uge, value, _constant(value.type, bounds.minimum))]
+    conditions = [arith.cmpi(arith.CmpIPredicate.uge, value, _constant(value, bounds.minimum))]
     if bounds.maximum is not None:
-        conditions.append(arith.cmpi(arith.CmpIPredicate.ule, value, _constant(value.type, bounds.maximum)))
+        conditions.append(arith.cmpi(arith.CmpIPredicate.ule, value, _constant(value, bounds.maximum)))
     if bounds.multiple > 1:
-        remainder = arith.remui(value, _constant(value.type, bounds.multiple))
-        conditions.append(arith.cmpi(arith.CmpIPredicate.eq, remainder, _constant(value.type, 0)))
+        remainder = arith.remui(value, _constant(value, bounds.multiple))
+        conditions.append(arith.cmpi(arith.CmpIPredicate.eq, remainder, _constant(value, 0)))
     return reduce(arith.andi, conditions)
 
 
-def _constant(type_: ir.Type, unsigned: int) -> ir.Value:
-    bits = width(type_) or 64
-    return arith.constant(type_, unsigned - (unsigned >> (bits - 1) << bits))
+def _constant(like: ir.Value, unsigned: int) -> ir.Value:
+    width = bits(like)
+    return arith.constant(like.type, unsigned - (unsigned >> (width - 1) << width))
 
 
 def _require(condition: ir.Value, message: str) -> None:
     i32 = ir.IntegerType.get_signless(32)
-    status = arith.select(condition, _constant(i32, 0), _constant(i32, _INVALID_ARGUMENT))
+    status = arith.select(condition, arith.constant(i32, 0), arith.constant(i32, _INVALID_ARGUMENT))
     ir.Operation.create("util.status.check_ok", [], [status], {"message": ir.StringAttr.get(message)})

@@ -26,9 +26,10 @@ from hintfarm_pipelines.program.assumptions import (
     union,
 )
 from hintfarm_pipelines.program.inputs import CASTS, VIEW_DIM, Entry, Input
-from hintfarm_pipelines.program.operations import after, descendants, made_by, users, width
+from hintfarm_pipelines.program.operations import descendants, users
 from hintfarm_pipelines.program.signatures import DYNAMIC, entry_points
 from hintfarm_pipelines.program.source import Source
+from hintfarm_pipelines.ranges.syntax import bits, producer
 
 _Promises = dict[Input, list[Hint]]
 
@@ -82,7 +83,7 @@ class _Hinter:
         """Check, list and guard the caller's hints on one input."""
         value = self.entry.given(input_)
         bounds = reduce(Bounds.intersect, map(Bounds.of, hints))
-        if cause := bounds.why_wrong(value.type):
+        if cause := bounds.why_wrong(bits(value)):
             raise StepError(
                 FAILURE_KIND_HINT, f"hint {' and '.join(map(str, hints))} on {self._name(input_)}: {cause}"
             )
@@ -136,13 +137,13 @@ class _Hinter:
         # IREE does not follow a divisor through a cast.
         for cast in users(assumed):
             if cast.name in CASTS and input_.dimension is None and _keeps_value(cast.result, bounds):
-                with after(cast):
+                with ir.InsertionPoint.after(cast):
                     again = assume(cast.result, bounds)
                 cast.result.replace_all_uses_except(again, again.owner.operation)
 
     def _inputs_under(self, assumption: Assumption) -> list[Input]:
         value = assumption.operand
-        cast = made_by(value, *CASTS) if isinstance(value.type, ir.IndexType) else None
+        cast = producer(value, *CASTS) if isinstance(value.type, ir.IndexType) else None
         direct = self.entry.input_of(value if cast is None else cast.operands[0])
         tied = [input_ for input_, size in self.ties if size == assumption.result]
         return [*([] if direct is None else [direct]), *tied]
@@ -174,10 +175,10 @@ class _Hinter:
 
 def _keeps_value(value: ir.Value, bounds: Bounds) -> bool:
     """False for a cast that may change a number within the bounds, by its sign or by dropping bits."""
-    cast = made_by(value, *CASTS)
+    cast = producer(value, *CASTS)
     if cast is None:
         return True
-    before, now = width(cast.operands[0].type) or 0, width(value.type) or 0
+    before, now = bits(cast.operands[0]), bits(value)
     if now >= before and (cast.name == "arith.index_castui" or now == before):
         return True
     return bounds.maximum is not None and bounds.maximum < 2 ** (min(before, now) - 1)

@@ -6,8 +6,9 @@ from iree.compiler import ir
 
 from hintfarm._rules.hints import Hint
 from hintfarm_pipelines.program.assumptions import assumption_of
-from hintfarm_pipelines.program.operations import descendants, emit, literal, made_by, producer
+from hintfarm_pipelines.program.operations import descendants, emit
 from hintfarm_pipelines.program.signatures import IMPORT, arguments
+from hintfarm_pipelines.ranges.syntax import literal, producer
 
 VIEW_DIM = "hal.buffer_view.dim"
 TIE = "flow.tensor.tie_shape"
@@ -59,23 +60,23 @@ class Entry:
         """The input that a value is a plain copy of."""
         if assumption := assumption_of(value):
             return self.input_of(assumption.operand)
-        if dim := made_by(value, VIEW_DIM):
+        if dim := producer(value, VIEW_DIM):
             argument = self._place(dim.operands[0])
             return None if argument is None else Input(argument, dim.attributes["index"].value)
-        if dim := made_by(value, "tensor.dim"):
+        if dim := producer(value, "tensor.dim"):
             argument, dimension = self._imported(dim.operands[0]), literal(dim.operands[1])
             return None if argument is None or dimension is None else Input(argument, dimension)
         argument = self._place(value)
         return None if argument is None else Input(argument)
 
     def recompute(self, value: ir.Value) -> ir.Value | None:
-        """Work a value out at the start, from the inputs alone and with no assumption, if that can be done."""
+        """Work a value out at the start, from the inputs alone and with no assumption, if it can be."""
         if value not in self._recomputed:
             self._recomputed[value] = self._recompute(value)
         return self._recomputed[value]
 
     def ties(self) -> list[tuple[Input, ir.Value]]:
-        """The dimensions of inputs that the source replaces by other values, as torch's symbolic shapes do."""
+        """The inputs' dimensions that the source replaces by other values, as torch's shapes do."""
         found = []
         for tie in descendants(self.function, {TIE}):
             tensor, *sizes = tie.operands
@@ -107,7 +108,7 @@ class Entry:
 
     def _imported(self, tensor: ir.Value) -> int | None:
         """The argument that a tensor is."""
-        if tie := made_by(tensor, TIE, "tensor.cast"):
+        if tie := producer(tensor, TIE, "tensor.cast"):
             return self._imported(tie.operands[0])
-        imported = made_by(tensor, IMPORT)
+        imported = producer(tensor, IMPORT)
         return None if imported is None else self._place(imported.operands[0])

@@ -6,7 +6,8 @@ import re
 from iree.compiler import ir
 
 from hintfarm_pipelines.kernel.build import children, symbol
-from hintfarm_pipelines.program.operations import descendants, made_by
+from hintfarm_pipelines.program.operations import descendants
+from hintfarm_pipelines.ranges.syntax import producer
 
 # IREE calls an export FUNCTION_dispatch_NUMBER_SUMMARY, where the summary is like `matmul_Dx384x384_f32`.
 _GENERATED = re.compile(r".*_(?:dispatch|encoding)_\d+(?:_(?P<summary>\w+))?", re.ASCII)
@@ -53,7 +54,7 @@ def fingerprint(function: ir.Operation) -> str:
 
 
 def _operand(value: ir.Value) -> str:
-    constant = made_by(value, "arith.constant")
+    constant = producer(value, "arith.constant")
     return str(value.type if constant is None else constant.attributes["value"])
 
 

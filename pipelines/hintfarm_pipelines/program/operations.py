@@ -23,31 +23,8 @@ def descendants(root: ir.Operation, names: Container[str] | None = None) -> list
     return found
 
 
-def producer(value: ir.Value) -> ir.Operation | None:
-    """The operation that gives a value. None for a block's argument."""
-    return None if isinstance(value.owner, ir.Block) else value.owner.operation
-
-
-def made_by(value: ir.Value, *names: str) -> ir.Operation | None:
-    operation = producer(value)
-    return operation if operation is not None and operation.name in names else None
-
-
 def users(value: ir.Value) -> list[ir.Operation]:
     return [use.owner.operation for use in value.uses]
-
-
-def literal(value: ir.Value) -> int | None:
-    constant = made_by(value, "arith.constant")
-    attribute = None if constant is None else constant.attributes["value"]
-    return int(attribute.value) if isinstance(attribute, ir.IntegerAttr) else None
-
-
-def width(type_: ir.Type) -> int | None:
-    """The bits of an integer type, or None for any other."""
-    if isinstance(type_, ir.IndexType):
-        return 64
-    return int(type_.width) if isinstance(type_, ir.IntegerType) else None
 
 
 def is_public(operation: ir.Operation) -> bool:
@@ -60,10 +37,6 @@ def emit(
 ) -> ir.Value:
     """Add an operation with one result at the current insertion point."""
     return ir.Operation.create(name, [type_], list(operands), attributes).result
-
-
-def after(operation: ir.Operation) -> ir.InsertionPoint:
-    return ir.InsertionPoint.after(operation)
 
 
 def at_line(operation: ir.Operation) -> str:

@@ -9,8 +9,8 @@ from hintfarm.v1.kernel_report_pb2 import HintReport
 from hintfarm.v1.step_pb2 import Plan
 from hintfarm_pipelines.driver import position
 from hintfarm_pipelines.program.assumptions import Assumption, assumption_of, is_callers, union
-from hintfarm_pipelines.program.constant_hints import constants_of
-from hintfarm_pipelines.program.operations import made_by
+from hintfarm_pipelines.ranges.arguments import argument_of
+from hintfarm_pipelines.ranges.syntax import producer
 
 _NARROWING = ("arith.index_castui", "arith.index_cast", "arith.trunci", "arith.extui")
 
@@ -19,7 +19,8 @@ def trace(
     assumption: Assumption, plan: Plan, calls: list[ir.Operation], hinted: Container[int]
 ) -> HintReport:
     """Describe a hint in a kernel, given the host's calls of it and the constants that the caller hinted."""
-    constants = constants_of(assumption.operand)
+    argument = argument_of(assumption.operand)
+    constants = () if argument is None else argument.constants
     hint = HintReport(constants=constants, range=union(assumption.rows).message())
     hint.origin = kernel_report_pb2.HINT_ORIGIN_INFERRED
     # A value that the host passes on unchanged brings its hint along.
@@ -46,7 +47,7 @@ def _constants(call: ir.Operation) -> ir.OpOperandList:
 
 
 def _stated_by(value: ir.Value) -> ir.Operation | None:
-    while cast := made_by(value, *_NARROWING):
+    while cast := producer(value, *_NARROWING):
         value = cast.operands[0]
     assumption = assumption_of(value)
     return None if assumption is None else assumption.operation

@@ -8,7 +8,6 @@ from hintfarm._rules.targets import ROCDL, Target
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_TIED_TO_TARGET
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import children, symbol
-from hintfarm_pipelines.program import devices
 from hintfarm_pipelines.program.operations import at_line, descendants, users
 from hintfarm_pipelines.program.screening import outline
 from hintfarm_pipelines.program.source import Source
@@ -23,6 +22,11 @@ _TIED_ATTRIBUTES = {
     "#iree_encoding.layout<": "a data-tiled layout",
     "iree_codegen.ukernel": "a microkernel",
 }
+# The compiler gives this a variant for the target of its flags.
+_PROBE = b"""hal.executable.source public @probe {
+  hal.executable.export public @probe
+    layout(#hal.pipeline.layout<bindings = [#hal.pipeline.binding<storage_buffer>]>)
+}"""
 
 
 class Retargeter:
@@ -35,8 +39,7 @@ class Retargeter:
     @cached_property
     def wanted(self) -> ir.Attribute:
         """The `#hal.executable.target` that the compiler's flags stand for."""
-        text = f"util.global private @device = {devices.alias(self.target)}\n"
-        module = self.source.driver.parse(f"{text}hal.executable.source public @probe {{}}".encode(), "probe")
+        module = self.source.driver.parse(_PROBE, "probe")
         self.source.driver.run_phases(module, "stream", "executable-sources")
         return descendants(module, {VARIANT})[0].attributes["target"]
 
@@ -102,8 +105,8 @@ class Retargeter:
         if tuned:
             self.source.warn(
                 "configuration-dropped",
-                f"{symbol(variant.parent)} was configured for {_identity(variant.attributes['target'])[1]}; its "
-                f"tile and workgroup sizes were chosen afresh for {self.target.name}",
+                f"{symbol(variant.parent)} was configured for {_identity(variant.attributes['target'])[1]}; "
+                f"its tile and workgroup sizes were chosen afresh for {self.target.name}",
             )
 
     def _refuse_ties(self, variant: ir.Operation) -> None:
@@ -116,8 +119,8 @@ class Retargeter:
             if holds or operation.name.startswith(_TIED_OPERATIONS):
                 raise self._tied(
                     operation,
-                    f"it has {operation.name}{holds} for {made_for}; dump it before configuration and without "
-                    "data tiling (--iree-hal-dump-executable-sources-to), or send the program",
+                    f"it has {operation.name}{holds} for {made_for}; dump it before configuration and "
+                    "without data tiling (--iree-hal-dump-executable-sources-to), or send the program",
                 )
 
     def _refuse_foreign_instructions(self, variant: ir.Operation) -> None:

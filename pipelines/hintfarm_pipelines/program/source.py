@@ -12,9 +12,10 @@ from hintfarm.v1.step_pb2 import Plan, Step
 from hintfarm_pipelines.driver import Driver, position
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import children
-from hintfarm_pipelines.program.assumptions import ASSUME, Assumption, assumptions_in, check_assumptions
+from hintfarm_pipelines.program.assumptions import Assumption, assumptions_in, check_assumptions
 from hintfarm_pipelines.program.operations import at_line, descendants
 from hintfarm_pipelines.program.screening import outline, screen
+from hintfarm_pipelines.ranges.assumptions import ASSUME
 from hintfarm_pipelines.workspace import Workspace
 
 EXECUTABLE, EXECUTABLE_SOURCE = "hal.executable", "hal.executable.source"

@@ -105,8 +105,8 @@ def _exported_functions(variant: ir.Operation) -> list[ir.Operation]:
             defined = [name for name, function in functions.items() if function.regions[0].blocks]
             raise StepError(
                 compile_pb2.FAILURE_KIND_COMPILE,
-                f"{at_line(export)}the export {symbol(export)} of {symbol(variant.parent)} has no function of "
-                f"that name; the executable defines {', '.join(defined[:20]) or 'none'}",
+                f"{at_line(export)}the export {symbol(export)} of {symbol(variant.parent)} has no function "
+                f"of that name; the executable defines {', '.join(defined[:20]) or 'none'}",
             )
     return [functions[symbol(export)] for export in exports]
 
@@ -129,18 +129,19 @@ def _prepare(
     export = PlannedExport(name=symbol(function), fingerprint=naming.fingerprint(function))
     if source.is_program:
         export.dispatches.append(export.name)
+    # A caller who launches a dispatch itself, or asks for IREE's own kernel, gets the ranges as stated.
+    may_widen = source.is_program and source.options.pipeline != STOCK
     for assumption in assumptions_in(function):
         hint = origins.trace(assumption, source.plan, calls, hinted)
         if source.options.pipeline == NOHINTS:
             hint.fate = kernel_report_pb2.HINT_FATE_DROPPED
             hint.reason = "the nohints pipeline strips every hint"
         elif (
-            calls
-            and source.options.pipeline != STOCK
+            may_widen
             and hint.origin == kernel_report_pb2.HINT_ORIGIN_INFERRED
+            and (exact := widen(assumption))
         ):
-            if exact := widen(assumption):
-                hint.widened_from.CopyFrom(exact.message())
+            hint.widened_from.CopyFrom(exact.message())
         export.hints.append(hint)
     if source.options.pipeline == NOHINTS:
         strip_assumptions(function.parent)
@@ -159,7 +160,7 @@ def _redirect(calls: list[ir.Operation], *path: str) -> None:
 
 
 def _kernel_step(source: Source, target: Target, executable: ir.Operation, label: str) -> Step:
-    """The dispatch goes as text: that has no locations, comments or value names, and is its own reproducer."""
+    """The dispatch goes as printed text, which has no locations, comments or value names."""
     holder = ir.Module.create()
     copy = executable.clone(ip=ir.InsertionPoint(holder.body))
     copy.attributes["sym_visibility"] = ir.StringAttr.get("public")
