@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hintfarm.v1.report_pb2 import Compiler
 from hintfarm.v1.step_pb2 import Step
+from hintfarm_store.keys import key_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,3 +35,11 @@ class Order:
     # How many bytes of `Artifact.data` to fill in, over all targets.
     inline_bytes: int = 0
     quota: Quota = Quota()
+    _keys: dict[bytes, list[str]] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def keys(self, compiler: Compiler) -> list[str]:
+        """Each step's key. They are kept, since a gateway reuses the order of a request that it has seen."""
+        name = compiler.SerializeToString()
+        if name not in self._keys:
+            self._keys[name] = [key_of(self.tenant, compiler, step) for step in self.steps]
+        return self._keys[name]

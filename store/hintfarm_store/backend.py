@@ -1,0 +1,80 @@
+"""What a gateway's and a worker's side of the store share: the two servers, and the reaper."""
+
+from typing import Any
+
+import structlog
+
+from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, FAILURE_KIND_WORKER_LOST
+from hintfarm_store.address import Address
+from hintfarm_store.blobs import Blobs
+from hintfarm_store.errors import StoreError
+from hintfarm_store.needs import ending_of, failed
+from hintfarm_store.results import Results
+from hintfarm_store.schema import ATTEMPTS, USUAL_TIMING, Timing, jobs_script
+from hintfarm_store.server import Server
+
+log = structlog.get_logger()
+
+RETIRED = "the workers with this build of the compiler left the farm before the job had ended; ask again"
+_WORKER_LOST = f"{ATTEMPTS} workers in a row died or stopped answering while they ran this job"
+_ENDINGS = {
+    "worker_lost": ending_of(failed(FAILURE_KIND_WORKER_LOST, _WORKER_LOST)),
+    "retired": ending_of(failed(FAILURE_KIND_INTERNAL, RETIRED)),
+}
+
+
+class Backend:
+    def __init__(self, redis: str, cache_redis: str | None, timing: Timing = USUAL_TIMING) -> None:
+        self.timing = timing
+        self.jobs = Server(Address.parse(redis))
+        cache = Address.parse(cache_redis or redis)
+        self.cache = self.jobs if cache == self.jobs.address else Server(cache)
+        # Beside the jobs, where they can be held for as long as a job needs them.
+        self.inputs = Blobs(self.jobs)
+        self.results = Results(self.cache)
+        # None until the first contact has been tried.
+        self.reachable: bool | None = None
+        self._script = jobs_script(timing)
+
+    async def run(self, operation: str, argument: object = 0) -> Any:
+        return await self.jobs.run(self._script, operation, argument)
+
+    async def tend(self) -> None:
+        """Do one tick's share of the farm's upkeep, and see whether both servers answer."""
+        for job, worker, attempt in await self.run("reap", _ENDINGS):
+            log.warning("lease expired", job=job.decode(), worker=worker.decode(), attempt=int(attempt))
+        if self.cache is not self.jobs:
+            await self.cache.command("PING")
+        if not self.reachable:
+            warnings = await self.warnings()
+            log.info("Redis answers", redis=str(self.jobs.address), cache=str(self.cache.address))
+            for warning in warnings:
+                log.warning(warning)
+            self.reachable = True
+
+    def note_outage(self, error: StoreError) -> None:
+        if self.reachable is not False:
+            log.error(str(error), cause=repr(error.__cause__), redis=str(self.jobs.address))
+        self.reachable = False
+
+    async def warnings(self) -> list[str]:
+        """The settings of Redis that put jobs at risk."""
+        jobs = await self.jobs.info()
+        cache = jobs if self.cache is self.jobs else await self.cache.info()
+        policy = jobs.get("maxmemory_policy", "")
+        risks = {
+            f"the jobs' Redis has maxmemory-policy {policy}, and will evict jobs when it is full; set "
+            "volatile-lru": policy.startswith("allkeys"),
+            "the jobs' Redis has no AOF, so a restart loses accepted jobs; set appendonly yes": (
+                jobs.get("aof_enabled") == 0
+            ),
+            "the cache's Redis has no maxmemory, so the cache grows without limit": cache.get("maxmemory")
+            == 0,
+            "the cache's Redis has maxmemory-policy noeviction, so compiles will fail when it is full; set "
+            "volatile-lru": cache.get("maxmemory_policy") == "noeviction",
+        }
+        return [warning for warning, present in risks.items() if present]
+
+    async def close(self) -> None:
+        for server in {self.jobs, self.cache}:
+            await server.close()

@@ -1,0 +1,148 @@
+"""Bytes under their digest: chunked, compressed, and checked on the way in and out."""
+
+import asyncio
+import hashlib
+import secrets
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Sequence
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from hintfarm.v1.blob_pb2 import Digest
+from hintfarm_store.errors import (
+    DamagedBlobError,
+    FullError,
+    MissingBlobError,
+    StoreError,
+    TooLargeError,
+    WrongDigestError,
+)
+from hintfarm_store.packing import BrokenFrameError, pack, unpack
+from hintfarm_store.schema import CACHE_SCRIPT, CHUNK_BYTES, blob_key, staging_key
+from hintfarm_store.server import Server
+
+T = TypeVar("T")
+# A blob as a script takes it, so that storing it is atomic with whatever refers to it.
+Prepared = dict[str, Any]
+
+# Below this, handing the work to a thread takes longer than doing it.
+_THREAD_BYTES = 128 * 2**10
+_BATCH_BYTES = 8 * 2**20
+EVICTED_AT_ONCE = "Redis evicted a blob while it was being stored; it needs more memory"
+
+
+class Blobs:
+    """The blobs in one Redis. Memory stays within a few chunks, whatever a blob's size."""
+
+    def __init__(self, server: Server) -> None:
+        self._server = server
+
+    async def write(self, tenant: str, digest: Digest, pieces: AsyncIterable[bytes], artifact: bool) -> None:
+        blob = await self.prepare(tenant, digest, pieces)
+        if not await self._server.run(CACHE_SCRIPT, "put", {"blob": blob, "artifact": artifact}):
+            raise FullError(EVICTED_AT_ONCE)
+
+    async def prepare(self, tenant: str, digest: Digest, pieces: AsyncIterable[bytes]) -> Prepared:
+        key, frames = blob_key(tenant, digest), _frames(digest, pieces)
+        if digest.size <= CHUNK_BYTES:
+            [frame] = [frame async for frame in frames]
+            return {"key": key, "chunk": frame}
+        # Redis would evict everything else to make room for one large value, and then that value too.
+        room = (await self._server.info()).get("maxmemory", 0) // 2
+        staged, chunks, stored = staging_key(secrets.token_hex(12)), 0, 0
+        try:
+            async for frame in frames:
+                if room and (stored := stored + len(frame)) > room:
+                    raise TooLargeError(
+                        f"a blob of {digest.size:,} bytes would fill more than half of Redis's memory "
+                        f"({2 * room:,} bytes); raise its maxmemory"
+                    )
+                await self._server.run(CACHE_SCRIPT, "stage", {"key": staged, "index": chunks}, frame)
+                chunks += 1
+        except BaseException:
+            with suppress(StoreError):
+                await self._server.command("UNLINK", staged)
+            raise
+        return {"key": key, "staged": staged, "chunks": chunks}
+
+    async def read(self, tenant: str, digest: Digest, first: bytes | None = None) -> AsyncGenerator[bytes]:
+        """Give a blob's chunks. The last one comes only once the whole has matched the digest."""
+        key, hasher = blob_key(tenant, digest), hashlib.sha256()
+        last = max(digest.size - 1, 0) // CHUNK_BYTES
+        for index in range(last + 1):
+            frame = first if first and index == 0 else await self._server.command("HGET", key, index)
+            if frame is None and index == 0:
+                raise MissingBlobError(f"the blob {digest.sha256} of {digest.size} bytes is not in the store")
+            try:
+                chunk = await _work(digest.size, _open, frame or b"", hasher)
+                if index == last and hasher.hexdigest() != digest.sha256:
+                    raise BrokenFrameError
+            except BrokenFrameError:
+                await self.drop(tenant, digest)
+                raise DamagedBlobError(f"the blob {digest.sha256} was damaged, and is gone now") from None
+            yield chunk
+
+    async def read_each(
+        self, tenant: str, digests: Sequence[Digest]
+    ) -> AsyncIterator[tuple[Digest, AsyncIterator[bytes]]]:
+        """Like `read` on each, with the small blobs in one round trip."""
+        for batch in _batches(digests):
+            keys = [blob_key(tenant, digest) for digest in batch]
+            firsts = await self._server.run(CACHE_SCRIPT, "first_chunks", keys)
+            for digest, first in zip(batch, firsts, strict=True):
+                yield digest, self.read(tenant, digest, first)
+
+    async def drop(self, tenant: str, digest: Digest) -> None:
+        await self._server.command("UNLINK", blob_key(tenant, digest))
+
+
+async def whole(data: bytes) -> AsyncIterator[bytes]:
+    yield data
+
+
+def join_frames(digest: Digest, frames: Sequence[bytes]) -> bytes:
+    data = b"".join([unpack(frame, CHUNK_BYTES) for frame in frames])
+    if hashlib.sha256(data).hexdigest() != digest.sha256:
+        raise BrokenFrameError
+    return data
+
+
+async def _frames(digest: Digest, pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+    hasher, waiting, size = hashlib.sha256(), bytearray(), 0
+    async for piece in pieces:
+        if (size := size + len(piece)) > digest.size:
+            raise WrongDigestError(f"more bytes came than the {digest.size} that the digest names")
+        waiting += piece
+        while len(waiting) > CHUNK_BYTES:
+            yield await _work(digest.size, _seal, bytes(waiting[:CHUNK_BYTES]), hasher)
+            del waiting[:CHUNK_BYTES]
+    frame = await _work(digest.size, _seal, bytes(waiting), hasher)
+    if (hasher.hexdigest(), size) != (digest.sha256, digest.size):
+        raise WrongDigestError(f"the {size} bytes that came do not match the digest {digest.sha256}")
+    yield frame
+
+
+def _seal(chunk: bytes, hasher: "hashlib._Hash") -> bytes:
+    hasher.update(chunk)
+    return pack(chunk)
+
+
+def _open(frame: bytes, hasher: "hashlib._Hash") -> bytes:
+    chunk = unpack(frame, CHUNK_BYTES)
+    hasher.update(chunk)
+    return chunk
+
+
+async def _work(size: int, function: Callable[..., T], *arguments: object) -> T:
+    return function(*arguments) if size < _THREAD_BYTES else await asyncio.to_thread(function, *arguments)
+
+
+def _batches(digests: Sequence[Digest]) -> list[list[Digest]]:
+    batches: list[list[Digest]] = []
+    size = _BATCH_BYTES
+    for digest in digests:
+        if size >= _BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(digest)
+        size += min(digest.size, CHUNK_BYTES)
+    return batches

@@ -1,0 +1,50 @@
+-- The cache of results. A hit writes nothing, so it costs neither AOF nor replicas anything.
+
+local function chunks_of(key, size)
+  local chunks = {}
+  for i = 1, math.max(1, math.ceil(size / CHUNK_BYTES)) do
+    chunks[i] = call('HGET', key, i - 1)
+    if not chunks[i] then return nil end
+  end
+  return chunks
+end
+
+-- Gives {result, seconds, then each artifact's chunks, or none where it does not fit}, and the room left.
+local function find(key, not_before, room)
+  local entry = call('HMGET', key, 'result', 'seconds', 'blobs', 'stamp')
+  local readable, blobs = pcall(cmsgpack.unpack, entry[3])
+  if not (entry[1] and readable and type(blobs) == 'table') then return false, room end
+  if (tonumber(entry[4]) or 0) < not_before then return false, room end
+  local found, left = {entry[1], entry[2]}, room
+  for i, blob in ipairs(blobs) do
+    local chunks
+    if room > 0 and blob[2] <= left then
+      chunks, left = chunks_of(blob[1], blob[2]), left - blob[2]
+    elseif call('EXISTS', blob[1]) == 1 then
+      chunks = {}
+    end
+    if not chunks then return false, room end
+    found[i + 2] = chunks
+  end
+  return found, left
+end
+
+function operations.look_up(a)
+  local answers, room = {}, a.room
+  for i, key in ipairs(a.keys) do answers[i], room = find(key, a.not_before, room) end
+  return answers
+end
+
+-- `stamp` is the time of the writer's claim. The later claim wins, so a worker that lost its lease cannot
+-- overwrite its successor's result.
+function operations.keep(a)
+  for _, blob in ipairs(a.blobs) do
+    if not put_blob(blob, true) then return false end
+  end
+  if a.key and (tonumber(call('HGET', a.key, 'stamp')) or 0) <= a.stamp then
+    call('HSET', a.key, 'result', a.result, 'blobs', cmsgpack.pack(a.names), 'seconds', a.seconds,
+      'stamp', a.stamp)
+    call('PEXPIRE', a.key, CACHE_MS)
+  end
+  return true
+end

@@ -1,0 +1,100 @@
+-- A gateway's operations. A submission is one request's wait for its targets.
+
+local function past_quota(a, new)
+  for _, share in ipairs({{a.class .. ':' .. a.tenant, 'tenant'}, {a.class, 'farm'}}) do
+    local used = tonumber(call('HGET', IN_FLIGHT, share[1])) or 0
+    -- A request with more targets than the whole quota gets in alone, and not never.
+    if used > 0 and used + new > a.quota[share[2]] then return share[2] end
+  end
+end
+
+-- Gives the reason not to take a request, if there is one. Otherwise its inputs are in place.
+local function refusal(a)
+  local new = {}
+  for _, need in ipairs(a.needs) do
+    if not need.ending and call('HEXISTS', FLIGHTS, name_of(need, a)) == 0 then new[#new + 1] = need end
+  end
+  if #new == 0 then return nil end
+  local compiler, retired = unpack(call('HMGET', toolchain_key(a.toolchain), 'compiler', 'retired'))
+  if retired or not compiler then return {'retired'} end
+  local share = past_quota(a, #new)
+  if share then
+    count('jobs|refused')
+    return {'full', share}
+  end
+  for _, blob in ipairs(a.blobs) do put_blob(blob) end
+  for _, need in ipairs(new) do
+    for _, blob in ipairs(need.inputs) do
+      if call('EXISTS', blob) == 0 then return {'missing', blob} end
+    end
+  end
+end
+
+-- Takes all of a request's targets or none. Gives {'accepted', the IDs of its jobs} or a refusal.
+function operations.submit(a)
+  if call('EXISTS', a.key) == 1 then return {'accepted'} end
+  a.not_before = a.skip_cache and now or nil
+  local answer = refusal(a)
+  if answer then return answer end
+  call('HSET', a.key, 'needs', #a.needs, 'pending', #a.needs, unpack(a.fields))
+  if a.attended then call('ZADD', ATTENDED, now + GRACE_MS, a.key) end
+  answer = {'accepted'}
+  for index, need in ipairs(a.needs) do
+    call('HSET', a.key, 'target:' .. index, need.blank)
+    if need.ending then
+      deliver(a.key, index, '', need.ending)
+    else
+      local id = await(a.key, index, need, a, next_number() * RANKS)
+      if id == need.id then
+        call('HSET', job_key(id), 'quota', a.class)
+        count_in_flight(a.class, a.tenant, 1)
+      end
+      count(id == need.id and 'jobs|accepted' or 'jobs|joined')
+      answer[#answer + 1] = id
+    end
+  end
+  wake(a.toolchain)
+  return answer
+end
+
+-- Gives {inline_bytes, a row for each target}. A row is {blank, result} once the target has ended, and
+-- before that {blank, false, whether it has begun, its kernels, those ended, those ended after `seen`}.
+function operations.read(a)
+  local submission, rows = record(a.key), {}
+  if not submission.needs then return false end
+  for index = 1, tonumber(submission.needs) do
+    local id = submission['child:' .. index]
+    rows[index] = {submission['target:' .. index], submission['result:' .. index] or false}
+    if id and submission.streamed then
+      local state, step, kernels = unpack(call('HMGET', job_key(id), 'state', 'step', 'kernels'))
+      rows[index] = {rows[index][1], false, (step or state ~= 'queued') and 1 or 0, tonumber(kernels) or 0,
+        call('LLEN', kernels_key(id)), call('LRANGE', kernels_key(id), a.seen[index] or 0, -1)}
+    end
+  end
+  if submission.pending == '0' and not submission.streamed then
+    call('DEL', a.key)
+    call('ZREM', ATTENDED, a.key)
+  end
+  return {tonumber(submission.inline_bytes), rows}
+end
+
+function operations.cancel(a)
+  even_when_full()
+  if call('EXISTS', a.key) == 0 then return false end
+  leave(a.key)
+  each_child(a.key, function(_, index) deliver(a.key, index, '', a.ending) end)
+  return true
+end
+
+-- Extends the grace of submissions whose callers are still there. Gives those that have ended or are
+-- gone, in case the news was lost.
+function operations.attend(a)
+  even_when_full()
+  for field, amount in pairs(a.counts) do count(field, amount) end
+  local over = {}
+  for _, key in ipairs(a.keys) do
+    call('ZADD', ATTENDED, 'XX', now + GRACE_MS, key)
+    if (call('HGET', key, 'pending') or '0') == '0' then over[#over + 1] = key end
+  end
+  return over
+end

@@ -1,0 +1,150 @@
+-- Who is alive, and what becomes of the work of those who are not.
+
+local TOOLCHAINS, WORKERS, REAPER = PREFIX .. 'toolchains', PREFIX .. 'workers', PREFIX .. 'reaper'
+-- Of each kind in one pass, so that a pass never holds Redis up.
+local REAP_AT_MOST = 1000
+
+local function worker_key(name) return PREFIX .. 'worker:' .. name end
+
+local function expired(zset)
+  return call('ZRANGEBYSCORE', zset, '-inf', now, 'LIMIT', 0, REAP_AT_MOST)
+end
+
+local function remove_worker(name)
+  local toolchain, slots = unpack(call('HMGET', worker_key(name), 'toolchain', 'slots'))
+  if toolchain then call('HINCRBY', toolchain_key(toolchain), 'slots', 0 - slots) end
+  call('DEL', worker_key(name))
+  call('ZREM', WORKERS, name)
+end
+
+function operations.announce(a)
+  even_when_full()
+  if call('HGET', worker_key(a.name), 'status') ~= a.status then
+    local key = toolchain_key(a.toolchain)
+    remove_worker(a.name)
+    call('HSET', worker_key(a.name), 'status', a.status, 'toolchain', a.toolchain, 'slots', a.slots)
+    call('SADD', TOOLCHAINS, a.toolchain)
+    if call('HINCRBY', key, 'slots', a.slots) == a.slots then
+      call('HSET', key, 'compiler', a.compiler, 'version', a.version, 'since', now)
+      call('HDEL', key, 'absent', 'retired')
+    end
+    wake(a.toolchain)
+  end
+  call('ZADD', WORKERS, now + LEASE_MS, a.name)
+end
+
+function operations.withdraw(a)
+  even_when_full()
+  remove_worker(a.name)
+end
+
+local function reap_leases(toolchain, endings, reaped)
+  for _, id in ipairs(expired(leases_key(toolchain))) do
+    local attempts, worker = unpack(call('HMGET', job_key(id), 'attempts', 'worker'))
+    reaped[#reaped + 1] = {id, worker, attempts}
+    if tonumber(attempts) >= ATTEMPTS then
+      finish(id, endings.worker_lost)
+    else
+      end_lease(id)
+      enqueue(id)
+      count('jobs|requeued')
+    end
+  end
+end
+
+-- A toolchain is retired when it has had no worker for a while although others had. A farm with no worker
+-- at all is restarting or scaled to zero: its hits are served, and its jobs wait.
+local function review(toolchain, live_versions)
+  local key = toolchain_key(toolchain)
+  local fields = record(key)
+  if tonumber(fields.slots) > 0 or fields.retired then return fields.retired end
+  if not next(live_versions) then
+    call('HDEL', key, 'absent')
+  elseif not fields.absent then
+    call('HSET', key, 'absent', now)
+  elseif now - fields.absent > (live_versions[fields.version] and REPLACED_MS or ABSENT_MS) then
+    call('HSET', key, 'retired', 1)
+    return true
+  end
+end
+
+local function wind_up(toolchain, endings)
+  for _ = 1, REAP_AT_MOST do
+    local id = pop(toolchain)
+    if id then
+      finish(id, endings.retired)
+    else
+      if call('EXISTS', leases_key(toolchain)) == 0 then
+        call('DEL', toolchain_key(toolchain), wake_key(toolchain))
+        call('SREM', TOOLCHAINS, toolchain)
+      end
+      return
+    end
+  end
+end
+
+-- A gap between passes means that Redis was down or frozen. No one could renew anything meanwhile, so
+-- everyone gets one lease's time to come back.
+local function may_reap()
+  local reaper = record(REAPER)
+  local gap = now - (reaper.last or 0)
+  if gap >= 0 and gap < TICK_MS / 2 then return false end
+  call('HSET', REAPER, 'last', now)
+  -- Lets a subscriber tell a quiet farm from a dead connection.
+  call('PUBLISH', EVENTS, '')
+  if gap > LEASE_MS / 2 then call('HSET', REAPER, 'calm_until', now + LEASE_MS) end
+  return gap <= LEASE_MS / 2 and now >= tonumber(reaper.calm_until or 0), true
+end
+
+-- Every gateway and worker calls this each tick. Gives {ID, worker, attempt} for each expired lease.
+function operations.reap(endings)
+  even_when_full()
+  local reap, due = may_reap()
+  local toolchains, live_versions, reaped = due and call('SMEMBERS', TOOLCHAINS) or {}, {}, {}
+  if reap then
+    for _, name in ipairs(expired(WORKERS)) do remove_worker(name) end
+    for _, key in ipairs(expired(ATTENDED)) do
+      leave(key)
+      call('DEL', key)
+      call('ZREM', ATTENDED, key)
+    end
+    for _, toolchain in ipairs(toolchains) do
+      local version, slots = unpack(call('HMGET', toolchain_key(toolchain), 'version', 'slots'))
+      if tonumber(slots) > 0 then live_versions[version] = true end
+    end
+  end
+  for _, toolchain in ipairs(toolchains) do
+    if reap then
+      reap_leases(toolchain, endings, reaped)
+      if review(toolchain, live_versions) then wind_up(toolchain, endings) end
+    end
+    -- A message can be lost with the worker that took it.
+    wake(toolchain, 1)
+  end
+  return reaped
+end
+
+-- Gives {compiler, slots, since, interactive jobs, batch jobs} for each toolchain on offer.
+function operations.toolchains()
+  local rows = {}
+  for _, toolchain in ipairs(call('SMEMBERS', TOOLCHAINS)) do
+    local fields = record(toolchain_key(toolchain))
+    if not fields.retired then
+      rows[#rows + 1] = {fields.compiler, tonumber(fields.slots), tonumber(fields.since), queue_lengths(toolchain)}
+    end
+  end
+  return rows
+end
+
+-- Gives {status, running jobs} for each live worker.
+function operations.workers()
+  local running, rows = {}, {}
+  for _, id in ipairs(call('HVALS', CLAIMS)) do
+    local name = call('HGET', job_key(id), 'worker')
+    running[name] = (running[name] or 0) + 1
+  end
+  for i, name in ipairs(call('ZRANGEBYSCORE', WORKERS, now, '+inf')) do
+    rows[i] = {call('HGET', worker_key(name), 'status'), running[name] or 0}
+  end
+  return rows
+end

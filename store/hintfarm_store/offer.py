@@ -1,0 +1,67 @@
+"""The compilers that a farm has, and which one a request gets."""
+
+import re
+from typing import NamedTuple
+
+from hintfarm.v1.report_pb2 import Compiler
+from hintfarm.v1.status_pb2 import QueueStatus
+from hintfarm_store.backend import Backend
+from hintfarm_store.errors import UnavailableError, UnknownCompilerError
+
+
+class _Toolchain(NamedTuple):
+    compiler: Compiler
+    slots: int
+    since: int
+    interactive: int
+    batch: int
+
+    def preference(self) -> tuple[object, ...]:
+        # Of two builds of one version, the one that joined last: an upgrade and a rollback both go there.
+        return _release(self.compiler.version), self.slots > 0, self.since
+
+
+class Offer:
+    """A copy of what the workers have announced, so that a hit need not ask."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        # One for each version, the default first.
+        self.compilers: list[Compiler] = []
+        self.queues: list[QueueStatus] = []
+
+    async def refresh(self) -> None:
+        rows = await self._backend.run("toolchains")
+        toolchains = [_Toolchain(Compiler.FromString(compiler), *rest) for compiler, *rest in rows]
+        compilers: dict[str, Compiler] = {}
+        queues: dict[str, QueueStatus] = {}
+        for toolchain in sorted(toolchains, key=_Toolchain.preference, reverse=True):
+            version = toolchain.compiler.version
+            compilers.setdefault(version, toolchain.compiler)
+            queue = queues.setdefault(version, QueueStatus(compiler_version=version))
+            queue.interactive += toolchain.interactive
+            queue.batch += toolchain.batch
+        self.compilers, self.queues = list(compilers.values()), list(queues.values())
+
+    async def resolve(self, version: str) -> Compiler:
+        if (compiler := self._match(version)) is None:
+            await self.refresh()
+            compiler = self._match(version)
+        if compiler is not None:
+            return compiler
+        if not self.compilers:
+            raise UnavailableError("no worker has joined the farm yet")
+        versions = ", ".join(each.version for each in self.compilers)
+        raise UnknownCompilerError(f"no worker has compiler version {version[:80]!r}; on offer: {versions}")
+
+    def _match(self, version: str) -> Compiler | None:
+        for compiler in self.compilers:
+            if not version or f"{compiler.version}.".startswith(f"{version}."):
+                return compiler
+        return None
+
+
+def _release(version: str) -> tuple[object, ...]:
+    """Orders 3.9.0 < 3.14.0rc20260101 < 3.14.0."""
+    release, _, candidate = version.partition("rc")
+    return [int(number) for number in re.findall(r"\d+", release)], not candidate, candidate

@@ -1,0 +1,84 @@
+"""The cache of results. A result counts only while each of its blobs is there."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm_store.blobs import EVICTED_AT_ONCE, Blobs, Prepared, join_frames
+from hintfarm_store.errors import FullError
+from hintfarm_store.packing import BrokenFrameError, pack_result, unpack_result
+from hintfarm_store.schema import CACHE_SCRIPT, blob_key, result_key, tenant_pattern
+from hintfarm_store.server import Server
+
+
+class Hit(NamedTuple):
+    result: TargetResult
+    # What it cost to compile, its children included.
+    seconds: float
+    # The result without artifact data, as waiters take it.
+    packed: bytes
+
+
+class Results:
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self.blobs = Blobs(server)
+
+    async def look_up(
+        self, tenant: str, keys: Sequence[str], inline_bytes: int = 0, not_before: int = 0
+    ) -> list[Hit | None]:
+        """Find results, with the artifacts that fit into `inline_bytes`, in one round trip."""
+        names = [result_key(tenant, key) for key in keys]
+        argument = {"keys": names, "room": inline_bytes, "not_before": not_before}
+        rows = await self._server.run(CACHE_SCRIPT, "look_up", argument)
+        return [row and await self._open(tenant, name, row) for name, row in zip(names, rows, strict=True)]
+
+    async def keep(
+        self, tenant: str, result: TargetResult, blobs: Sequence[Prepared], seconds: float, stamp: int
+    ) -> None:
+        """Store a result's blobs, and then the result under its key unless it is a failure."""
+        argument: dict[str, Any] = {"blobs": blobs}
+        if not result.HasField("failure"):
+            # Stored as a hit will show it.
+            hit = TargetResult()
+            hit.CopyFrom(result)
+            hit.cached = True
+            for kernel in hit.kernels:
+                kernel.cached = True
+            names = [(blob_key(tenant, each.digest), each.digest.size) for each in result.artifacts]
+            argument |= {"key": result_key(tenant, result.key.sha256), "result": pack_result(hit)}
+            argument |= {"names": names, "seconds": seconds, "stamp": stamp}
+        if not await self._server.run(CACHE_SCRIPT, "keep", argument):
+            raise FullError(EVICTED_AT_ONCE)
+
+    async def purge(self, tenant: str, keys: Sequence[str] | None) -> int:
+        if keys is not None:
+            names = [result_key(tenant, key) for key in keys]
+            return int(await self._server.command("UNLINK", *names)) if names else 0
+        dropped = 0
+        async for found in self._server.scan(tenant_pattern("result", tenant)):
+            dropped += await self._server.command("UNLINK", *found)
+        async for found in self._server.scan(tenant_pattern("blob", tenant)):
+            await self._server.run(CACHE_SCRIPT, "drop_unheld", found)
+        return dropped
+
+    async def _open(self, tenant: str, name: str, row: list[Any]) -> Hit | None:
+        packed, seconds, *contents = row
+        suspect = name
+        try:
+            result = unpack_result(packed)
+            for artifact, frames in zip(result.artifacts, contents, strict=False):
+                if frames:
+                    suspect = blob_key(tenant, artifact.digest)
+                    artifact.data = join_frames(artifact.digest, frames)
+        except BrokenFrameError:
+            await self._server.command("UNLINK", suspect)
+            return None
+        return Hit(result, float(seconds or 0), packed)
+
+
+def count_lookup(counts: defaultdict[str, float], kind: str, hit: Hit | None) -> None:
+    counts[f"hits|{kind}" if hit else f"misses|{kind}"] += 1
+    if hit:
+        counts[f"saved_seconds|{kind}"] += hit.seconds

@@ -1,0 +1,61 @@
+"""A worker's sign of life, to the farm and to a probe."""
+
+import asyncio
+import itertools
+import threading
+from contextlib import suppress
+
+import structlog
+
+from hintfarm.v1.status_pb2 import WorkerStatus
+from hintfarm_store.backend import Backend
+from hintfarm_store.claims import Claims
+from hintfarm_store.errors import StoreError
+from hintfarm_workers.scratch import sweep
+from hintfarm_workers.settings import Settings
+
+log = structlog.get_logger()
+
+_TICKS_BETWEEN_SWEEPS = 60
+
+
+class Presence(threading.Thread):
+    """Announces the worker on each tick, and takes its turn as the reaper, so that no gateway is needed."""
+
+    def __init__(self, settings: Settings, status: WorkerStatus) -> None:
+        super().__init__(daemon=True)
+        self._settings = settings
+        self._status = status
+        self._leaving = threading.Event()
+
+    def run(self) -> None:
+        backend = Backend(self._settings.redis, self._settings.cache_redis)
+        claims = Claims(backend, self._status)
+        with asyncio.Runner() as runner:
+            for tick in itertools.count(1):
+                try:
+                    runner.run(self._tick(backend, claims))
+                    if tick % _TICKS_BETWEEN_SWEEPS == 0:
+                        sweep(self._settings.scratch)
+                except StoreError as error:
+                    backend.note_outage(error)
+                except Exception:
+                    log.exception("upkeep failed")
+                if self._leaving.wait(backend.timing.tick):
+                    break
+            with suppress(StoreError):
+                runner.run(claims.withdraw())
+            runner.run(backend.close())
+
+    def leave(self) -> None:
+        self._leaving.set()
+        if self.is_alive():
+            self.join()
+        if self._settings.health_file:
+            self._settings.health_file.unlink(missing_ok=True)
+
+    async def _tick(self, backend: Backend, claims: Claims) -> None:
+        await claims.announce()
+        await backend.tend()
+        if self._settings.health_file:
+            self._settings.health_file.touch()

@@ -1,0 +1,155 @@
+"""One slot: claim a job, run its step, commit, and go on while there is work."""
+
+import asyncio
+import os
+import tempfile
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+import structlog
+
+from hintfarm._rules.content import check_digest
+from hintfarm.v1.blob_pb2 import Digest
+from hintfarm.v1.step_pb2 import Outcome
+from hintfarm_store.claims import Claim, Claims, Verdict, new_token
+from hintfarm_store.errors import MissingBlobError, StoreError, UnavailableError
+from hintfarm_store.keys import kind_name
+from hintfarm_store.needs import failure_name
+from hintfarm_store.schema import CHUNK_BYTES, Timing
+from hintfarm_workers.child import Launcher
+
+T = TypeVar("T")
+
+log = structlog.get_logger()
+
+
+class Slot:
+    def __init__(
+        self, claims: Claims, launcher: Launcher, scratch: Path, timing: Timing, draining: Callable[[], bool]
+    ) -> None:
+        self._claims = claims
+        self._launcher = launcher
+        self._scratch = scratch
+        self._timing = timing
+        self._draining = draining
+
+    async def work(self) -> None:
+        # Raised only while draining. The lease then runs out, and another worker takes the job.
+        with suppress(UnavailableError):
+            claim = await self._claim()
+            while claim:
+                with structlog.contextvars.bound_contextvars(job=claim.job):
+                    claim = await self._serve(claim)
+
+    async def _claim(self) -> Claim | None:
+        return None if self._draining() else await self._persist(self._claims.claim, new_token())
+
+    async def _serve(self, claim: Claim) -> Claim | None:
+        """See one step through, and give the next claim."""
+        lost = threading.Event()
+        heartbeat = asyncio.create_task(self._keep_lease(claim, lost))
+        try:
+            verdict = await self._decide(claim, lost)
+            if verdict is None:
+                log.info("step stopped: its job was cancelled, or has gone to another worker")
+                return await self._claim()
+            next_token = None if self._draining() else new_token()
+            held, following = await self._persist(self._claims.commit, claim, verdict, next_token)
+        finally:
+            lost.set()
+            heartbeat.cancel()
+        if not held:
+            log.warning("step discarded: its job was cancelled, or has gone to another worker")
+        return following
+
+    async def _keep_lease(self, claim: Claim, lost: threading.Event) -> None:
+        pause = self._timing.tick
+        while not lost.is_set():
+            await asyncio.sleep(pause)
+            try:
+                if not await self._claims.heartbeat(claim):
+                    lost.set()
+                pause = self._timing.tick
+            except StoreError:
+                # The step goes on. If only Redis is away, the lease will still be there afterwards.
+                pause = self._timing.tick / 4
+
+    async def _decide(self, claim: Claim, lost: threading.Event) -> Verdict | None:
+        try:
+            return await self._persist(self._claims.shortcut, claim) or await self._run(claim, lost)
+        except MissingBlobError as error:
+            log.warning("a blob is missing", cause=str(error))
+            return self._claims.after_loss(claim)
+        except UnavailableError:
+            raise
+        except StoreError as error:
+            log.error("the step's output cannot be stored", cause=str(error))
+            return self._claims.fault(f"the output cannot be stored: {error}")
+        except Exception as error:
+            log.exception("the worker failed")
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            return self._claims.fault(f"the worker failed ({cause}); its log has more under job {claim.job}")
+
+    async def _run(self, claim: Claim, lost: threading.Event) -> Verdict | None:
+        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
+            folder = Path(name)
+            await self._persist(self._fetch, claim, folder)
+            start = time.monotonic()
+            outcome = await asyncio.to_thread(
+                self._launcher.run, claim.task, folder, claim.timeout_seconds, lost.is_set
+            )
+            seconds = time.monotonic() - start
+            if lost.is_set():
+                return None
+            _log_step(claim, outcome, seconds)
+            return await self._persist(
+                self._claims.keep, claim, outcome, seconds, lambda digest: _pieces(folder, digest)
+            )
+
+    async def _fetch(self, claim: Claim, folder: Path) -> None:
+        async for digest, chunks in self._claims.inputs(claim):
+            with (folder / check_digest(digest).sha256).open("wb") as file:
+                async for chunk in chunks:
+                    file.write(chunk)
+
+    async def _persist(self, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        """Sit out an outage of Redis; while draining, only a short one."""
+        start = time.monotonic()
+        while True:
+            try:
+                return await operation(*arguments)
+            except UnavailableError:
+                if self._draining() and time.monotonic() - start > self._timing.lease:
+                    raise
+                await asyncio.sleep(self._timing.tick / 4)
+
+
+async def _pieces(folder: Path, digest: Digest) -> AsyncIterator[bytes]:
+    """A step's output, which is not trusted: no link is followed, and the store checks the digest."""
+    path = folder / check_digest(digest).sha256
+    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+        while piece := file.read(CHUNK_BYTES):
+            yield piece
+
+
+def _log_step(claim: Claim, outcome: Outcome, seconds: float) -> None:
+    if outcome.HasField("needs"):
+        ending = f"needs {len(outcome.needs.steps)}"
+    else:
+        # Only the kind: a failure's message may quote the caller's source.
+        ending = failure_name(outcome.result.failure) if outcome.result.HasField("failure") else "done"
+    step = claim.task.step
+    log.info(
+        "step ended",
+        step=kind_name(step),
+        label=step.label,
+        outcome=ending,
+        seconds=round(seconds, 3),
+        attempt=claim.attempt,
+        tenant=claim.tenant,
+        **({"parent": claim.parent} if claim.parent else {}),
+    )
