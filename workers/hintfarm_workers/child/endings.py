@@ -1,4 +1,4 @@
-"""The failure that a compiler process stands for when it leaves no outcome."""
+"""The failure that a compiler process stands for when it dies or meets a limit."""
 
 import re
 import signal
@@ -35,6 +35,18 @@ def past_output_limit(folder: Path, limits: ChildLimits) -> Failure:
     return stopped(folder, compile_pb2.FAILURE_KIND_OUTPUT_LIMIT, what)
 
 
+def past_memory_limit(folder: Path, limits: ChildLimits) -> Failure:
+    what = f"was stopped at the memory limit of {limits.memory_bytes // 2**20} MiB"
+    return stopped(folder, compile_pb2.FAILURE_KIND_MEMORY, what)
+
+
+def ran_out_of_memory(failure: Failure) -> bool:
+    """IREE's evaluator of constants survives a failed allocation, and reports it as an ordinary error."""
+    return (
+        failure.kind == compile_pb2.FAILURE_KIND_COMPILE and "allocator failed the request" in failure.message
+    )
+
+
 def died(folder: Path, code: int, peak_bytes: int, limits: ChildLimits) -> Failure:
     """Explain an exit code, which is negative for a signal."""
     stderr = ""
@@ -44,8 +56,7 @@ def died(folder: Path, code: int, peak_bytes: int, limits: ChildLimits) -> Failu
         return past_output_limit(folder, limits)
     # An allocation that nobody checks shows only as a crash near the limit.
     if _OUT_OF_MEMORY.search(stderr) or peak_bytes > 0.9 * limits.memory_bytes:
-        what = f"was stopped at the memory limit of {limits.memory_bytes // 2**20} MiB"
-        return stopped(folder, compile_pb2.FAILURE_KIND_MEMORY, what)
+        return past_memory_limit(folder, limits)
     if code < 0:
         name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
         failure = stopped(folder, compile_pb2.FAILURE_KIND_CRASH, f"crashed with {name}")

@@ -119,6 +119,8 @@ class Launcher:
             return _failed(endings.died(folder, *death, self._limits))
         with suppress(OSError, DecodeError):
             outcome = Outcome.FromString(read_file(folder / OUTCOME, self._limits.output_bytes))
+            if endings.ran_out_of_memory(outcome.result.failure):
+                return _failed(endings.past_memory_limit(folder, self._limits))
             if outcome.WhichOneof("outcome"):
                 return outcome
         return _failed(endings.stopped(folder, compile_pb2.FAILURE_KIND_CRASH, "left no readable outcome"))
