@@ -1,0 +1,1 @@
+"""hintfarm beside its baselines: interleaved, in one run, on the same cores."""

@@ -1,0 +1,121 @@
+"""Set a checkout up, then run a command in its environment. Needs only Python.
+
+    python3 scripts/run.py hintfarm ARGUMENTS    the product: locked packages in .venv, and Redis
+    python3 scripts/run.py pytest                any other command also gets the tools of the tests
+
+Each part is installed once, and again when its lock file changes.
+"""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+BIN = VENV / "bin"
+CONDA = VENV / "conda"
+# The tests run a worker of the older supported compiler beside the newer.
+OLDER_COMPILER, OLDER_VENV = "iree-base-compiler==3.13.0", VENV / "iree-3.13"
+
+# A program or file that shows a package to be there, and the package.
+REDIS = {"redis-server": "redis-server"}
+DEBIAN_FOR_TESTS = {
+    "/usr/share/vulkan/icd.d": "mesa-vulkan-drivers",
+    "chromium": "chromium",
+    "openssl": "openssl",
+    "promtool": "prometheus",
+}
+# Debian 12's spirv-val does not know cooperative matrices.
+CONDA_FOR_TESTS = {"docker-compose": "docker-compose", "kustomize": "kustomize", "spirv-val": "spirv-tools"}
+
+
+def run(*command: object) -> None:
+    print("set-up:", *command, file=sys.stderr)
+    subprocess.run([str(word) for word in command], check=True, stdout=sys.stderr, stdin=subprocess.DEVNULL)
+
+
+def install_python(environment: Path, lock: str, *overrides: str) -> None:
+    """Install a lock file and this checkout, unless just that was done before."""
+    wanted = b"".join((ROOT / name).read_bytes() for name in (lock, "pyproject.toml")) + bytes(ROOT)
+    stamp = environment / f"installed-{hashlib.sha256(wanted).hexdigest()[:16]}"
+    if stamp.exists():
+        return
+    if not (environment / "bin" / "pip").exists():
+        venv.create(environment, with_pip=True, symlinks=True)
+    pip = [environment / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-deps"]
+    run(*pip, "--require-hashes", "--requirement", ROOT / lock)
+    run(*pip, "--editable", ROOT, *overrides)
+    run(environment / "bin" / "python", "-m", "compileall", "-q", *ROOT.glob("*/hintfarm*/"))
+    stamp.touch()
+
+
+def missing(packages: dict[str, str]) -> list[str]:
+    return [
+        package for sign, package in packages.items() if not (shutil.which(sign) or Path("/", sign).exists())
+    ]
+
+
+def install_from_debian(packages: list[str]) -> bool:
+    as_root = [] if os.geteuid() == 0 else ["sudo"]
+    if not all(map(shutil.which, [*as_root, "apt-get"])):
+        return False
+    run(*as_root, "apt-get", "update", "-qq")
+    quietly = [
+        "env",
+        "DEBIAN_FRONTEND=noninteractive",
+        "apt-get",
+        "install",
+        "-qq",
+        "--no-install-recommends",
+    ]
+    run(*as_root, *quietly, *packages)
+    return True
+
+
+def install_from_conda_forge(packages: dict[str, str]) -> bool:
+    conda = next(filter(shutil.which, ("micromamba", "mamba", "conda")), None)
+    if conda:
+        verb = "install" if CONDA.exists() else "create"
+        options = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
+        run(conda, verb, *options, "--prefix", CONDA, *packages.values())
+        for program in packages:
+            (BIN / program).symlink_to(CONDA / "bin" / program)
+    return conda is not None
+
+
+def main() -> None:
+    command = sys.argv[1:]
+    if not command:
+        sys.exit(__doc__)
+    if sys.version_info < (3, 11):  # noqa: UP036 - this script is what an older Python meets first
+        sys.exit("hintfarm needs Python 3.11 or later")
+    os.environ["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])
+    develop = command[0] != "hintfarm"
+    install_python(VENV, "requirements-dev.lock" if develop else "requirements.lock")
+    # conda-forge first: it needs no root, and starts no system service.
+    if (redis := missing(REDIS)) and not (install_from_conda_forge(REDIS) or install_from_debian(redis)):
+        print(
+            "set-up: found neither conda nor apt-get; install redis-server to get the cache", file=sys.stderr
+        )
+    if develop:
+        install_python(OLDER_VENV, "requirements.lock", OLDER_COMPILER)
+        os.environ["HINTFARM_TEST_PYTHON_IREE_3_13"] = str(OLDER_VENV / "bin" / "python")
+        if (packages := missing(DEBIAN_FOR_TESTS)) and not install_from_debian(packages):
+            sys.exit(f"set-up: the tests need what these Debian packages hold: {' '.join(packages)}")
+        tools = {
+            program: package for program, package in CONDA_FOR_TESTS.items() if not (BIN / program).exists()
+        }
+        if tools and not install_from_conda_forge(tools) and (packages := missing(tools)):
+            sys.exit(f"set-up: install micromamba, or else these programs by hand: {' '.join(packages)}")
+    os.execvp(command[0], command)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"set-up: that command ended with status {error.returncode}")
