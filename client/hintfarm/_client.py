@@ -124,8 +124,8 @@ class Client:
 
     def capabilities(self, *, deadline: float | None = None) -> GetCapabilitiesResponse:
         """The farm's targets, compiler versions, flags and limits."""
-        answer: GetCapabilitiesResponse
-        answer = finish(self._session.ask("GetCapabilities", GetCapabilitiesRequest(), deadline))
+        request = GetCapabilitiesRequest()
+        answer: GetCapabilitiesResponse = finish(self._session.ask("GetCapabilities", request, deadline))
         return answer
 
     def status(self, *, deadline: float | None = None) -> GetStatusResponse:

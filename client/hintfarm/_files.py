@@ -10,6 +10,7 @@ from pathlib import Path
 from google.protobuf.message import Message
 
 from hintfarm._errors import RequestError
+from hintfarm._rules.content import digest_of_file
 
 REPORT, FAILURE = "report.json", "failure.json"
 
@@ -83,11 +84,17 @@ def _earlier_outputs(folder: Path, new: Mapping[str, bytes]) -> list[str]:
             )
         return []
     derived = {name.rpartition(".")[0] + suffix for name in binaries for suffix in _INTERMEDIATES}
+    derived.update(_untouched_reproducers(folder, names))
+    return [*sorted(names & {REPORT, FAILURE}), *sorted(names & derived), *binaries]
+
+
+def _untouched_reproducers(folder: Path, names: set[str]) -> Iterator[str]:
+    """A reproducer that has been edited is the user's own work."""
     with suppress(OSError, ValueError, LookupError, TypeError):
-        derived.update(
-            artifact["name"] for artifact in json.loads((folder / FAILURE).read_bytes())["artifacts"]
-        )
-    return [*sorted(names & {REPORT, FAILURE}), *sorted(names & derived - {_STAGING}), *binaries]
+        for artifact in json.loads((folder / FAILURE).read_bytes())["artifacts"]:
+            name = artifact["name"]
+            if name in names and digest_of_file(folder / name).sha256 == artifact["digest"]["sha256"]:
+                yield name
 
 
 @contextmanager

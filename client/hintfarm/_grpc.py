@@ -59,7 +59,7 @@ class _Channels:
             cause = message.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
             target = self._addresses[index].target
             return StatusError(code, cause if target in cause else f"{target}: {cause}", reached=reached)
-        trailers = {key: value for key, value in error.trailing_metadata() or ()}
+        trailers = dict(tuple(error.trailing_metadata() or ()))
         pushback = trailers.get("grpc-retry-pushback-ms", "")
         return StatusError(code, message, pushback=int(pushback) / 1000 if pushback.isdigit() else None)
 

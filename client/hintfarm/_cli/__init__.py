@@ -1,8 +1,10 @@
 """The `hintfarm` command. `hintfarm X` is the click command `command` of the module X in this package."""
 
+import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -17,7 +19,6 @@ _COMMANDS = (
     *("compile", "build", "compare", "advise", "report", "targets"),
     *("status", "purge", "stop", "serve", "gateway", "worker"),
 )
-_SERVER_PACKAGES = ("hintfarm_gateway", "hintfarm_pipelines", "hintfarm_store", "hintfarm_workers")
 
 
 class _LazyGroup(click.Group):
@@ -44,7 +45,15 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    sys.exit(run(sys.argv[1:]))
+    if sys.argv[1:2] != ["compile"]:
+        sys.exit(run(sys.argv[1:]))
+    # A cache hit is nearly all imports. Collecting garbage among them, and taking them apart at the end,
+    # would add a quarter to its time.
+    gc.disable()
+    status = run(sys.argv[1:])
+    with suppress(OSError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def run(arguments: list[str]) -> int:
@@ -57,7 +66,7 @@ def run(arguments: list[str]) -> int:
     except click.Abort:
         return _interrupted()
     except ModuleNotFoundError as error:
-        if error.name not in _SERVER_PACKAGES:
+        if not (error.name or "").startswith("hintfarm_"):
             raise
         return _fail("only the client is installed; `pip install hintfarm` adds the farm", WRONG_CALL)
     except (UnavailableError, DeadlineError) as error:

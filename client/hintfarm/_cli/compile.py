@@ -55,6 +55,8 @@ def command(
     from hintfarm._files import to_json
 
     source, name = _read(file)
+    if not farm.server:
+        _check(source, targets, request)
     response = _compile(farm, source, targets, request, show_progress=sys.stderr.isatty() and not quiet)
     response.save(output)
     if as_json:
@@ -79,6 +81,17 @@ def _read(file: Path) -> tuple[Path | bytes, str]:
         return file, str(file)
     with file.open("rb") as pipe:
         return pipe.read(limits.SOURCE_BYTES + 1), str(file)
+
+
+def _check(source: Path | bytes, targets: tuple[str, ...], request: dict[str, Any]) -> None:
+    """Refuse a typing error before a farm is started for it. A server may be newer, so it judges alone."""
+    from hintfarm._request import Request, request_message
+    from hintfarm._rules.request import canonical_options, canonical_targets, check_source_size
+
+    message = request_message(Request(source, targets, **request))
+    canonical_targets(message.targets)
+    canonical_options(message.options)
+    check_source_size(source.stat().st_size if isinstance(source, Path) else len(source))
 
 
 def _compile(

@@ -24,8 +24,8 @@ def command(paths: tuple[Path, ...], kernel: str | None) -> None:
     from hintfarm._cli.report_tables import show_report
 
     matched = False
-    for path in [file for path in paths for file in _report_files(path)]:
-        report = _read(path)
+    for file in [file for path in paths for file in _report_files(path)]:
+        report = _read(file)
         if kernel is not None:
             chosen = [each for each in report.kernels if fnmatchcase(each.name, f"*{kernel}*")]
             if not chosen:

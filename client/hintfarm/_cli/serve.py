@@ -1,6 +1,7 @@
 """`hintfarm serve`"""
 
 import socket
+from copy import copy
 from typing import Any
 
 import click
@@ -10,8 +11,17 @@ from hintfarm._cli import gateway, worker
 
 # The supervisor decides these.
 _NOT_OFFERED = ("redis", "cache_redis", "scratch", "health_file")
+
+
+def _passed_on(option: click.Parameter) -> click.Parameter:
+    """The option without its conversion, so that the role gets the value as it was typed."""
+    option = copy(option)
+    option.callback = None
+    return option
+
+
 _ROLE_OPTIONS = {
-    option.name: option
+    option.name: _passed_on(option)
     for option in (*gateway.command.params, *worker.command.params)
     if option.name not in _NOT_OFFERED
 }
@@ -28,7 +38,7 @@ _GRACE_SECONDS = 5
     help="The memory of its Redis. Default: 2GiB.",
 )
 @click.pass_context
-def command(context: click.Context, listen: str, cache_size: str | None, **values: Any) -> None:
+def command(context: click.Context, /, listen: str, cache_size: str | None, **values: Any) -> None:
     """Run a whole farm on this machine, in the foreground: Redis, a gateway and a worker.
 
     Its cache is kept in serve/ under HINTFARM_HOME. The options are those of gateway and worker.

@@ -80,9 +80,10 @@ def _headline(result: Result, folder: Path) -> str:
 def _overview(report: Report) -> Iterator[str]:
     rows = [_figures(kernel) for kernel in report.kernels[:_MOST_KERNELS]]
     widths = {title: max(len(title), *(len(str(row.get(title, ""))) for row in rows)) for title in rows[0]}
+    titles: dict[str, int | str] = {title: title for title in widths}
     cells = [
         "".join(f"  {row.get(title, ''):>{width}}" for title, width in widths.items())
-        for row in ({title: title for title in widths}, *rows)
+        for row in (titles, *rows)
     ]
     names = _fitted([plain(kernel.name) for kernel in report.kernels[:_MOST_KERNELS]], len(cells[0]) + 2)
     width = max(map(len, ["kernel", *names]))
@@ -109,13 +110,14 @@ def _figures(kernel: KernelReport) -> dict[str, int | str]:
 
 
 def _fitted(names: Sequence[str], taken: int) -> Sequence[str]:
-    """On a terminal, shorten the names to the room that is left: first by the words that all begin with."""
+    """On a terminal, shorten the names to the room that is left: first by IREE's prefix."""
     if not sys.stdout.isatty():
         return names
     room = max(16, (os.get_terminal_size().columns or 80) - taken)
     if max(map(len, names)) > room and len(names) > 1:
-        shared = len(os.path.commonprefix(list(names)).rpartition("_")[0])
-        names = [f"…{name[shared:]}" if shared else name for name in names]
+        head, dispatch, _ = names[0].partition("_dispatch_")
+        if dispatch and all(name.startswith(head + dispatch) for name in names):
+            names = [f"…{name.removeprefix(head + dispatch)}" for name in names]
     return [name if len(name) <= room else f"{name[: room - 1]}…" for name in names]
 
 

@@ -1,5 +1,9 @@
 """Words and numbers for a terminal."""
 
+import re
+
+from hintfarm._errors import RequestError
+
 
 def plain(text: str, *, lines: bool = False) -> str:
     """Spell out control characters, so that a name or a diagnostic cannot steer the terminal."""
@@ -18,3 +22,10 @@ def size(count: int) -> str:
         if count >> shift:
             return f"{count / 2**shift:.1f} {unit}"
     return f"{count} B"
+
+
+def parse_size(text: str) -> int:
+    parts = re.fullmatch(r"\s*(\d{1,7}(?:\.\d+)?)\s*([MG])i?B?\s*", text, re.IGNORECASE)
+    if not parts or not (count := int(float(parts[1]) * 2 ** (20 if parts[2] in "Mm" else 30))):
+        raise RequestError(f"{text!r} is not a size such as 512MiB or 4GiB")
+    return count

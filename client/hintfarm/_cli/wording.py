@@ -47,7 +47,7 @@ def fate(hint: HintReport) -> str:
 
 def origin(kind: "schema.HintOrigin.ValueType", position: Position) -> str:
     name = _ORIGINS.get(kind, UNKNOWN)
-    return f"{name} {position.line}:{position.column}" if position.line else name
+    return f"{name} {position.line}:{position.column}" if position.line and name == "source" else name
 
 
 def annotation(found: Annotation, stated: Range) -> str:

@@ -14,9 +14,9 @@ from pathlib import Path
 from hintfarm._errors import UnavailableError
 from hintfarm._private.home import Home
 
-SERVER_PACKAGES = ("hintfarm_gateway", "hintfarm_pipelines", "hintfarm_store", "hintfarm_workers")
+_SERVER_PACKAGES = ("hintfarm_gateway", "hintfarm_pipelines", "hintfarm_store", "hintfarm_workers")
 # The settings of gateway and worker that the private farm takes from its caller's environment.
-SETTINGS = tuple(
+_SETTINGS = tuple(
     f"HINTFARM_{name}"
     for name in (
         *("CACHE_SIZE", "DEFAULT_TIMEOUT", "EXIT_WHEN_IDLE", "LOG_LEVEL"),
@@ -62,8 +62,8 @@ def stop(home: Home) -> bool:
 
 def fingerprint() -> str:
     """Changes with the installed code, the compiler or a setting. Each command asks, so it opens no file."""
-    parts: list[object] = [[os.environ.get(name) for name in SETTINGS]]
-    for package in ("hintfarm", *SERVER_PACKAGES, "iree"):
+    parts: list[object] = [[os.environ.get(name) for name in _SETTINGS]]
+    for package in ("hintfarm", *_SERVER_PACKAGES, "iree"):
         spec = find_spec(package)
         if spec is None:
             raise UnavailableError(
@@ -109,7 +109,7 @@ def _turn(home: Home) -> Iterator[None]:
 def _start(home: Home) -> None:
     import subprocess
 
-    environment = {k: v for k, v in os.environ.items() if k in SETTINGS or not k.startswith("HINTFARM_")}
+    environment = {k: v for k, v in os.environ.items() if k in _SETTINGS or not k.startswith("HINTFARM_")}
     with suppress(FileNotFoundError):
         home.log.replace(home.log.with_suffix(".log.1"))
     with home.log.open("ab") as log:

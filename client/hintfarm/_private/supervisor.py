@@ -3,7 +3,6 @@
 import ctypes
 import fcntl
 import os
-import re
 import select
 import shutil
 import signal
@@ -17,6 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from hintfarm._cli.text import parse_size
 from hintfarm._errors import RequestError, UnavailableError
 from hintfarm._private.home import Home
 from hintfarm._private.launcher import find_redis
@@ -139,7 +139,7 @@ class Supervisor:
             "dir": self._data,
             "appendonly": "yes",
             "save": "",
-            "maxmemory": _cache_bytes(self._plan.cache_size),
+            "maxmemory": parse_size(self._plan.cache_size),
             # Only cache entries have a time to live, so jobs are never evicted.
             "maxmemory-policy": "volatile-lru",
             "loglevel": "warning",
@@ -263,11 +263,3 @@ def _accepts(address: str) -> bool:
             socket.create_connection((host.strip("[]") or None, int(port)), timeout=1).close()
         return True
     return False
-
-
-def _cache_bytes(size: str) -> str:
-    """In Redis's spelling, where gb is 2**30 bytes."""
-    parts = re.fullmatch(r"([1-9]\d{0,6}) ?([mg])(i?b)?", size.strip().lower())
-    if parts is None:
-        raise RequestError(f"the cache size is a number of MiB or GiB, such as 512MiB, not {size!r}")
-    return f"{parts[1]}{parts[2]}b"
