@@ -2,17 +2,19 @@
 
 import itertools
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hintfarm._compare.plan import MAX_ARMS
+from hintfarm._compare.plan import MAX_ARMS, named_arms
 from hintfarm._errors import RequestError
-from hintfarm.v1.blob_pb2 import Content
+from hintfarm._rules.content import digest_of
 from hintfarm.v1.compare_pb2 import Arm
 from hintfarm.v1.compile_pb2 import CompileOptions
 
 _KEYS = ("name", "target", "pipeline", "compiler-version", "hint", "flag", "tuning-spec", "guards")
+# A key and its value.
+_Item = tuple[str, str]
 
 
 class Axes(NamedTuple):
@@ -29,34 +31,41 @@ class Axes(NamedTuple):
 
 
 def expand(axes: Axes, common: CompileOptions) -> list[Arm]:
-    choices = [
-        [_arm("target", target) for target in axes.targets],
-        [_arm("pipeline", pipeline) for pipeline in axes.pipelines],
-        [_arm("compiler-version", version) for version in axes.compiler_versions],
-        [Arm(options=CompileOptions(hints=_words(text))) for text in axes.hint_sets],
-        [Arm(options=CompileOptions(flags=_words(text))) for text in axes.flag_sets],
-        [_arm("tuning-spec", path) for path in axes.tuning_specs],
+    """Check the arms, and name them."""
+    combinations = _combinations(axes)
+    specs = {
+        path: Path(path).read_bytes()
+        for items in combinations
+        for key, path in items
+        if key == "tuning-spec" and path
+    }
+    arms = [_arm(items, common, specs) for items in combinations]
+    spec_names = {digest_of(data).sha256: path for path, data in specs.items()}
+    for arm, named in zip(arms, named_arms(arms, spec_names), strict=True):
+        arm.name = named.name
+    return arms
+
+
+def _combinations(axes: Axes) -> list[list[_Item]]:
+    choices: list[list[list[_Item]]] = [
+        [[("target", target)] for target in axes.targets],
+        [[("pipeline", pipeline)] for pipeline in axes.pipelines],
+        [[("compiler-version", version)] for version in axes.compiler_versions],
+        [[("hint", hint) for hint in _words(text)] for text in axes.hint_sets],
+        [[("flag", flag) for flag in _words(text)] for text in axes.flag_sets],
+        [[("tuning-spec", path)] for path in axes.tuning_specs],
         # Last, so that what an arm spells out replaces what the options say.
-        [_merged(_spelled(text)) for text in axes.spelled],
+        [list(_spelled(text)) for text in axes.spelled],
     ]
-    combinations = list(itertools.islice(itertools.product(*filter(None, choices)), MAX_ARMS + 1))
-    if len(combinations) < 2:
+    found = list(itertools.islice(itertools.product(*filter(None, choices)), MAX_ARMS + 1))
+    if len(found) < 2:
         raise RequestError(
             "a comparison needs two arms: repeat -t, --pipeline, --compiler-version, --hint-set, --flag-set, "
             "--tuning-spec or --arm"
         )
-    if len(combinations) > MAX_ARMS:
-        raise RequestError(
-            f"every combination of the repeated options is an arm, and the limit is {MAX_ARMS}"
-        )
-    return [_merged([Arm(options=common), *parts]) for parts in combinations]
-
-
-def _merged(parts: Iterable[Arm]) -> Arm:
-    arm = Arm()
-    for part in parts:
-        arm.MergeFrom(part)
-    return arm
+    if len(found) > MAX_ARMS:
+        raise RequestError(f"every combination of repeated options is an arm, and the limit is {MAX_ARMS}")
+    return [[item for items in combination for item in items] for combination in found]
 
 
 def _words(text: str) -> list[str]:
@@ -66,7 +75,7 @@ def _words(text: str) -> list[str]:
         raise RequestError(f"{text!r}: {str(error).lower()}") from error
 
 
-def _spelled(text: str) -> Iterator[Arm]:
+def _spelled(text: str) -> Iterator[_Item]:
     for word in _words(text):
         key, equals, value = word.partition("=")
         key = key.replace("_", "-")
@@ -75,29 +84,20 @@ def _spelled(text: str) -> Iterator[Arm]:
                 f"arm {text!r}: {word!r} is not KEY=VALUE. Put spaces between the items; the keys are "
                 f"{', '.join(_KEYS)}=off"
             )
-        yield _arm(key, value)
+        yield key, value
 
 
-def _arm(key: str, value: str) -> Arm:
-    """The part of an arm that one item sets."""
-    match key:
-        case "name":
-            return Arm(name=value)
-        case "target":
-            return Arm(target=value)
-        case "pipeline":
-            return Arm(options=CompileOptions(pipeline=value))
-        case "compiler-version":
-            return Arm(options=CompileOptions(compiler_version=value))
-        case "hint":
-            return Arm(options=CompileOptions(hints=[value]))
-        case "flag":
-            return Arm(options=CompileOptions(flags=[value]))
-        case "guards":
-            return Arm(options=CompileOptions(no_guards=True))
-        case _:
-            return (
-                Arm(options=CompileOptions(tuning_spec=Content(data=Path(value).read_bytes())))
-                if value
-                else Arm()
-            )
+def _arm(items: Sequence[_Item], common: CompileOptions, specs: dict[str, bytes]) -> Arm:
+    last = dict.fromkeys(_KEYS, "") | dict(items)
+    options = CompileOptions(
+        pipeline=last["pipeline"],
+        compiler_version=last["compiler-version"],
+        hints=[value for key, value in items if key == "hint"],
+        flags=[value for key, value in items if key == "flag"],
+        no_guards=bool(last["guards"]),
+    )
+    if path := last["tuning-spec"]:
+        options.tuning_spec.data = specs[path]
+    arm = Arm(name=last["name"], target=last["target"], options=common)
+    arm.options.MergeFrom(options)
+    return arm

@@ -1,7 +1,8 @@
 """From a CompareRequest to the compiles that it needs."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 
 from hintfarm._errors import RequestError
 from hintfarm._rules.request import canonical_options, canonical_targets
@@ -11,15 +12,7 @@ from hintfarm.v1.compile_pb2 import CompileOptions, CompileRequest
 MAX_SOURCES = 10_000
 MAX_ARMS = 32
 NAME_CHARACTERS = 1024
-
-# How each thing that can set an arm apart reads in its name.
-_TRAITS: tuple[Callable[[Arm], str], ...] = (
-    lambda arm: arm.target or "own target",
-    lambda arm: arm.options.pipeline or "default pipeline",
-    lambda arm: f"IREE {arm.options.compiler_version or 'newest'}",
-    lambda arm: f"spec {arm.options.tuning_spec.digest.sha256[:8] or 'none'}",
-    lambda arm: "no guards" if arm.options.no_guards else "guards",
-)
+_MADE_NAME_CHARACTERS = 120
 
 
 def check_shape(request: CompareRequest) -> None:
@@ -55,19 +48,35 @@ def _compile_request(request: CompareRequest, source: CompareSource, arm: Arm) -
     )
 
 
-def named_arms(requested: Sequence[Arm]) -> list[Arm]:
-    """Check arms, spell them canonically, and give each a name of its own."""
+def named_arms(requested: Sequence[Arm], spec_names: Mapping[str, str] | None = None) -> list[Arm]:
+    """Check arms, spell them canonically, and give each a name of its own.
+
+    `spec_names` has what to call tuning specs, by their SHA-256.
+    """
     arms = [_canonical(arm) for arm in requested]
-    traits = [trait for trait in _TRAITS if len({trait(arm) for arm in arms}) > 1]
+    traits = [_traits(arm, spec_names or {}) for arm in arms]
+    varying = [len(set(values)) > 1 for values in zip(*traits, strict=True)]
     hints = _own_words([arm.options.hints for arm in arms], "no hints")
     flags = _own_words([arm.options.flags for arm in arms], "no flags")
     seen: Counter[str] = Counter()
-    for arm, own_hints, own_flags in zip(arms, hints, flags, strict=True):
-        words = [*(trait(arm) for trait in traits), *own_hints, *own_flags]
-        name = arm.name or " ".join(words)[:NAME_CHARACTERS] or arm.target or "arm"
+    for arm, own_traits, own_hints, own_flags in zip(arms, traits, hints, flags, strict=True):
+        words = [*compress(own_traits, varying), *own_hints, *own_flags]
+        name = arm.name or " ".join(words)[:_MADE_NAME_CHARACTERS] or arm.target or "arm"
         seen[name] += 1
         arm.name = name if seen[name] == 1 else f"{name} ({seen[name]})"
     return arms
+
+
+def _traits(arm: Arm, spec_names: Mapping[str, str]) -> tuple[str, ...]:
+    """How each thing that can set an arm apart reads in its name."""
+    spec = arm.options.tuning_spec.digest.sha256
+    return (
+        arm.target or "own target",
+        arm.options.pipeline or "default pipeline",
+        f"IREE {arm.options.compiler_version or 'newest'}",
+        spec_names.get(spec, f"spec {spec[:8]}") if spec else "no spec",
+        "no guards" if arm.options.no_guards else "guards",
+    )
 
 
 def _canonical(arm: Arm) -> Arm:

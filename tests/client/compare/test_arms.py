@@ -1,7 +1,7 @@
 import pytest
 
 from hintfarm._compare.arms import Axes, expand
-from hintfarm._compare.plan import compile_requests, named_arms
+from hintfarm._compare.plan import compile_requests
 from hintfarm._compare.sources import add_sources
 from hintfarm._errors import RequestError
 from hintfarm.v1.compare_pb2 import CompareRequest
@@ -28,7 +28,7 @@ def arms(hints=(), **axes):
     ],
 )
 def test_arms_are_named_by_what_sets_them_apart(axes, names):
-    assert [arm.name for arm in named_arms(arms(**axes))] == names
+    assert [arm.name for arm in arms(**axes)] == names
 
 
 def test_a_spelled_arm_adds_to_the_options_and_overrides_them():

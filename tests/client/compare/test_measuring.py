@@ -82,7 +82,9 @@ def test_equal_arms_are_rarely_called_different_and_a_clear_gain_always_is():
     assert all(not ratio.inside_noise and ratio.high < 1 for ratio in ratios(0.8))
 
 
-RADEON = "vendor_id: 0x1002\nfeatures: shaderFloat16=yes cooperativeMatrix=no\nminSubgroupSize=32 maxSubgroupSize=64"
+RADEON = """vendor_id: 0x1002
+features: shaderFloat16=yes cooperativeMatrix=no
+subgroup: minSubgroupSize=32 maxSubgroupSize=64"""
 
 
 @pytest.mark.parametrize(

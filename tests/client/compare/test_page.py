@@ -91,7 +91,8 @@ def test_the_diff_keeps_every_line_and_finds_a_longest_shared_run(show):
         """cases => cases.map(([a, b]) => {
             const rows = alignLines([...a], [...b]);
             const shared = rows.filter(row => row.same && a[row.left] === b[row.right]).length;
-            return [rows.map(row => a[row.left] ?? "").join(""), rows.map(row => b[row.right] ?? "").join(""), shared].join();
+            const side = (text, key) => rows.map(row => text[row[key]] ?? "").join("");
+            return [side(a, "left"), side(b, "right"), shared].join();
         })""",
         cases,
     )

@@ -67,7 +67,7 @@ class Devices:
             if self._wanted not in f"{each['name']} {each['path']}".lower():
                 continue
             if lacks := list(mismatches(target, report, description)):
-                causes.append(f"{each['name']} {' and '.join(lacks)}")
+                causes.append(f"{each['name'].partition(' (')[0]} {' and '.join(lacks)}")
                 continue
             key = driver_name, each["device_id"]
             if key not in self._open:

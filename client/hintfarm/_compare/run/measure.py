@@ -82,7 +82,7 @@ def _measure_function(
             run.inputs.extend(inputs.describe(function, arguments))
             with _ending(run):
                 call = program.bound(function.name, arguments)
-                results = on_host(call())
+                results = on_host(program.device.handle, call())
                 expected = expected if calls else results
                 run.reference_arm = next(iter(calls), arm)
                 _check(run, expected, results, job.settings.tolerance)

@@ -65,11 +65,24 @@ class Program:
         return lambda: invoker(*copies)
 
 
-def on_host(returned: Any) -> list[Array]:
+def on_host(device: Any, returned: Any) -> list[Array]:
+    """What a call returned, as NumPy arrays."""
     values = returned if isinstance(returned, tuple) else [] if returned is None else [returned]
-    return [
-        np.array(value.to_host() if isinstance(value, runtime.DeviceArray) else value) for value in values
-    ]
+    return [_copy(device, v) if isinstance(v, runtime.DeviceArray) else np.array(v) for v in values]
+
+
+def _copy(device: Any, array: Any) -> Array:
+    """DeviceArray.to_host lends NumPy's memory to the driver, which refuses it unless it starts a page."""
+    if 0 in array.shape:
+        return np.empty(array.shape, array.dtype)
+    on_device = array._buffer_view.get_buffer()
+    memory = runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE
+    usage = runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED
+    mappable = device.allocator.allocate_buffer(int(memory), int(usage), on_device.byte_length())
+    copied = device.create_semaphore(0)
+    device.queue_copy(on_device, mappable, [(copied, 0)], [(copied, 1)])
+    runtime.HalFence.create_at(copied, 1).wait()
+    return np.array(mappable.map().asarray(array.shape, array.dtype))
 
 
 def cause(error: Exception) -> str:

@@ -96,9 +96,14 @@ class ArmView:
                     f"{metrics.title(metric)} in {count:,}" for metric, count in counts.items() if count
                 )
                 notes.append(f"{words}: {', '.join(listed)}.")
-        return Table(
-            "Change per kernel", _SUMMARY_COLUMNS, [_summary_row(row) for row in changed], " ".join(notes)
-        )
+        if self.summary.pairs - self.summary.small == 1:
+            return Table(
+                "Change",
+                [Column("metric"), Column("change")],
+                list(map(_lone_row, changed)),
+                notes[0] if same else "",
+            )
+        return Table("Change per kernel", _SUMMARY_COLUMNS, list(map(_summary_row, changed)), " ".join(notes))
 
     def outliers(self, each: int) -> Table:
         by_name = {row.metric: row for row in self.summary.metrics}
@@ -138,6 +143,13 @@ class ArmView:
         return Table(
             "Kernels", columns + [_KERNEL_COLUMNS[name] for name in shown], rows
         ).without_empty_columns()
+
+
+def _lone_row(row: MetricSummary) -> list[Cell]:
+    """One pair has no spread."""
+    delta = row.total - row.baseline_total
+    change = MetricChange(baseline=row.baseline_total, value=row.total, delta=delta, percent=row.percent.mean)
+    return [Cell(metrics.title(row.metric)), Cell(change_text(change), tone(row.metric, delta))]
 
 
 def _summary_row(row: MetricSummary) -> list[Cell]:

@@ -32,7 +32,10 @@ def verdict(comparison: Comparison) -> Cell:
     if found := faults(comparison):
         return Cell(f"Failed: {', '.join(found)}.", BAD)
     gates = f" Every gate held: {', '.join(comparison.fail_on)}." if comparison.fail_on else ""
-    return Cell(f"Every arm compiled {counted(len(comparison.sources), 'source')}.{gates}", GOOD)
+    compiled = f"Every arm compiled {counted(len(comparison.sources), 'source')}.{gates}"
+    if left_out := sum(run.outcome == compare_pb2.RUN_OUTCOME_NOT_RUN for run in comparison.runs):
+        return Cell(f"{compiled} {left_out:,} of {len(comparison.runs):,} runs could not be made.")
+    return Cell(compiled + (" The arms agree numerically." if comparison.runs else ""), GOOD)
 
 
 def source_cell(comparison: Comparison, source: int) -> Cell:
@@ -96,36 +99,51 @@ def _violations(comparison: Comparison) -> Table:
 
 
 def run_tables(comparison: Comparison) -> list[Table]:
-    """One for each function that was to be run."""
+    """One for each function that ran, and one of the runs that were not timed."""
     functions = defaultdict(list)
+    untimed = defaultdict(list)
     for run in comparison.runs:
-        functions[run.source, run.function].append(run)
+        subject = f"{comparison.sources[run.source]} {run.function}".strip()
+        functions[run.source, subject].append(run)
+        if run.outcome != compare_pb2.RUN_OUTCOME_TIMED:
+            untimed[run.arm, run.outcome, run.reason].append(subject)
     columns = [Column("arm", words=True), Column("median"), Column("time ratio"), Column("95% interval")]
-    columns += [Column("verdict"), Column("largest error", optional=1), Column("cause", words=True)]
-    return [
-        Table(
-            "Measured",
-            columns,
-            [_run_row(comparison, run) for run in runs],
-            _conditions(runs),
-            subject=f"{comparison.sources[source]} {function}".strip(),
-        ).without_empty_columns()
-        for (source, function), runs in functions.items()
+    columns += [Column("verdict"), Column("largest error", optional=1)]
+    tables = [
+        Table("Measured", columns, [_run_row(comparison, run) for run in runs], _conditions(runs), subject)
+        for (_, subject), runs in functions.items()
+        if any(run.device for run in runs)
     ]
+    rows = [
+        [
+            Cell(comparison.arms[arm].name),
+            Cell(
+                ""
+                if len(functions) == 1
+                else subjects[0] + f" and {len(subjects) - 1:,} more" * bool(subjects[1:])
+            ),
+            Cell(reason, _OUTCOMES[outcome].tone),
+        ]
+        for (arm, outcome, reason), subjects in untimed.items()
+    ]
+    tables.append(
+        Table("Not timed", [Column(title, words=True) for title in ("arm", "source", "cause")], rows)
+    )
+    return [table.without_empty_columns() for table in tables if table.rows]
 
 
 def _run_row(comparison: Comparison, run: MeasuredRun) -> list[Cell]:
     arm, ratio = Cell(comparison.arms[run.arm].name), run.ratio
     if run.outcome != compare_pb2.RUN_OUTCOME_TIMED:
-        return [arm, Cell(), Cell(), Cell(), _OUTCOMES[run.outcome], Cell(), Cell(run.reason)]
+        return [arm, Cell(), Cell(), Cell(), _OUTCOMES[run.outcome], Cell()]
     median = Cell(duration(run.seconds.median))
     if not run.HasField("ratio"):
-        return [arm, median, Cell(), Cell(), Cell("reference", QUIET), Cell(), Cell()]
+        return [arm, median, Cell(), Cell(), Cell("reference", QUIET), Cell()]
     judged = Cell("faster", GOOD) if ratio.median < 1 else Cell("slower", BAD)
     return [
         *(arm, median, Cell(f"{ratio.median:.3f}"), Cell(f"{ratio.low:.3f} to {ratio.high:.3f}")),
         Cell("inside the noise", QUIET) if ratio.inside_noise else judged,
-        *(Cell(f"{run.max_difference:.2g}"), Cell()),
+        Cell(f"{run.max_difference:.2g}"),
     ]
 
 
