@@ -1,10 +1,12 @@
 """The state that a kernel step's stages hand on."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 
 from iree.compiler import ir
 
+from hintfarm._rules.request import RANGES
 from hintfarm._rules.targets import Target
 from hintfarm.v1.blob_pb2 import Artifact
 from hintfarm.v1.compile_pb2 import CompileOptions
@@ -55,7 +57,17 @@ class Build:
     module: ir.Operation
     kernels: list[Kernel] = field(default_factory=list)
     binary: bytes = b""
+    # Set for a second try that mends the hints but leaves the loops.
+    keeps_loops: bool = False
     artifacts: list[Artifact] = field(default_factory=list)
+
+    @property
+    def rewrites(self) -> bool:
+        return self.options.pipeline == RANGES
+
+    def copy(self) -> "Build":
+        kernels = [replace(kernel, report=deepcopy(kernel.report)) for kernel in self.kernels]
+        return replace(self, module=self.module.clone(ip=False).operation, kernels=kernels, artifacts=[])
 
     @property
     def executable(self) -> ir.Operation:
@@ -78,10 +90,10 @@ class Build:
         holder = next(children(self.code, "spirv.module"), self.code)
         return {symbol(each): each for each in children(holder, "func.func", "llvm.func", "spirv.func")}
 
-    def dispatch_config(self, name: str) -> ir.Operation:
+    def dispatch_configs(self, name: str) -> list[ir.Operation]:
         """Where IREE keeps an export's workgroup size and count between configuration and translation."""
         configs = children(self.code, "iree_codegen.dispatch_config")
-        return next(config for config in configs if config.attributes["function_ref"].value == name)
+        return [config for config in configs if config.attributes["function_ref"].value == name]
 
     def run_on_variant(self, pipeline: str) -> None:
         self.driver.run_passes(self.module, f"hal.executable(hal.executable.variant({pipeline}))")

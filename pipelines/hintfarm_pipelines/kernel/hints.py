@@ -2,52 +2,93 @@
 
 from iree.compiler import ir
 
-from hintfarm._rules.request import RANGES
 from hintfarm._rules.targets import ROCDL
+from hintfarm_pipelines.kernel import hazards
 from hintfarm_pipelines.kernel.build import Build, Kernel
+from hintfarm_pipelines.ranges import constants, driver_facts, ids, loops, narrowing, tiles, widths, workload
 from hintfarm_pipelines.ranges.analysis import Analysis
-from hintfarm_pipelines.ranges.arguments import read_arguments
-from hintfarm_pipelines.ranges.ids import list_ids
-from hintfarm_pipelines.ranges.loops import find_loops
-from hintfarm_pipelines.ranges.rewrite import rewrite
-from hintfarm_pipelines.ranges.syntax import index_by_name
+from hintfarm_pipelines.ranges.arguments import WORKLOAD, read_arguments
+from hintfarm_pipelines.ranges.syntax import Index, index_by_name
+
+
+def mend_workloads(build: Build) -> None:
+    """Before configuration, which chooses among specialised exports by the same marks."""
+    if not build.rewrites:
+        return
+    functions = build.functions()
+    for name, export in build.exports().items():
+        marks = index_by_name(functions[name])[WORKLOAD]
+        found = workload.read_workload(export, marks)
+        if found.misnumbered:
+            workload.mend_workload(found, marks, [export, *build.dispatch_configs(name)])
 
 
 def read_hints(build: Build) -> None:
-    functions = build.functions()
+    """While the kernels are still made of whole tensors."""
+    exports, functions = build.exports(), build.functions()
     for kernel in build.kernels:
-        function = functions[kernel.name]
-        kernel.arguments = read_arguments(function, index_by_name(function))
-        for constants, (values, bounded) in kernel.arguments.hints():
-            hint = kernel.report.hints.add(constants=constants, range=values.as_range())
+        export, function, report = exports[kernel.name], functions[kernel.name], kernel.report
+        found = index_by_name(function)
+        kernel.arguments = read_arguments(function, found)
+        kernel.arguments.workload, misnumbered = workload.read_workload(export, found[WORKLOAD])
+        for ordinals, (values, bounded) in kernel.arguments.hints():
+            hint = report.hints.add(constants=ordinals, range=values.as_range())
             if not bounded:
                 hint.range.ClearField("max")
+        if misnumbered:
+            report.warnings.append(hazards.misnumbered_workload())
+        if _index_bits(build) == 32 and (what := narrowing.wide_index(found, kernel.arguments, kernel.size)):
+            report.warnings.append(hazards.wide_index(what))
+        if build.rewrites and not _has_count(export):
+            workload.leave_count_open(build.dispatch_configs(kernel.name)[0])
 
 
 def use_hints(build: Build) -> None:
-    functions = build.functions()
-    rewriting = build.options.pipeline == RANGES
+    """Once the kernels are loops. Every pipeline gets the analysis, and `ranges` the rewrites."""
+    exports, functions = build.exports(), build.functions()
     for kernel in build.kernels:
-        found = index_by_name(functions[kernel.name])
-        analysis = Analysis(kernel.arguments, kernel.size, _count(build, kernel), _index_bits(build))
-        loops = find_loops(found, analysis)
-        kernel.report.ids.extend(list_ids(found, analysis))
-        kernel.report.loops.extend(loop.report(build.options.pipeline, rewriting) for loop in loops)
-        if rewriting:
-            rewrite(found, kernel.arguments, analysis, loops)
+        function, report = functions[kernel.name], kernel.report
+        found = index_by_name(function)
+        counted = _has_count(exports[kernel.name])
+        count = build.dispatch_configs(kernel.name)[0].regions[0].blocks[0] if counted else None
+        analysis = Analysis(kernel.arguments, kernel.size, count, _index_bits(build))
+        every_loop = loops.find_loops(found, analysis)
+        report.ids.extend(ids.list_ids(found, analysis))
+        report.loops.extend(loop.report(build.rewrites and not build.keeps_loops) for loop in every_loop)
+        if build.rewrites:
+            _rewrite(build, kernel, function, found, analysis, every_loop)
+        else:
+            report.warnings.extend(hazards.misread_hints(function, found))
+            report.warnings.extend(() if counted else hazards.assumed_count(found))
 
 
-def _count(build: Build, kernel: Kernel) -> ir.Block | None:
-    """The code that gives the workgroup count. Without a count region, the caller may launch any number."""
-    if not len(build.exports()[kernel.name].regions[0].blocks):
-        return None
-    return build.dispatch_config(kernel.name).regions[0].blocks[0]
+def _rewrite(
+    build: Build,
+    kernel: Kernel,
+    function: ir.Operation,
+    found: Index,
+    analysis: Analysis,
+    every_loop: list[loops.Loop],
+) -> None:
+    """The range stages in order. IREE's own range optimisations run after them, in the rest of its lowering."""
+    widths.fit_hints(found, analysis)
+    if build.target.assume:
+        # The bindings do not show a target's integer types.
+        has_int64 = "int64" in str(build.variant.attributes["target"])
+        driver_facts.state_facts(function, found, kernel.arguments, has_int64)
+    constants.deliver_constants(found, kernel.arguments)
+    if not build.keeps_loops:
+        tiles.fill_tiles(found, analysis)
+        ids.bound_ids(found, analysis)
+        # Last, as it frees operations that the analysis remembers.
+        loops.rewrite_loops(every_loop)
+
+
+def _has_count(export: ir.Operation) -> bool:
+    """Without a count region, the caller may launch any number of workgroups."""
+    return bool(len(export.regions[0].blocks))
 
 
 def _index_bits(build: Build) -> int:
-    if build.target.backend == ROCDL:
-        return 64
-    widths = [
-        flag.partition("=")[2] for flag in build.options.flags if flag.startswith("--iree-spirv-index-bits")
-    ]
-    return 64 if widths[-1:] == ["64"] else 32
+    given = [flag for flag in build.options.flags if flag.startswith("--iree-spirv-index-bits")]
+    return 64 if build.target.backend == ROCDL or given[-1:] == ["--iree-spirv-index-bits=64"] else 32

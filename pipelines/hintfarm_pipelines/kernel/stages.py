@@ -2,29 +2,35 @@
 
 import shlex
 from collections.abc import Callable
+from itertools import chain
 
-from hintfarm._rules.targets import parse_target
+from hintfarm._rules.targets import ROCDL, parse_target
 from hintfarm.v1.compile_pb2 import TargetResult
 from hintfarm.v1.report_pb2 import Report
 from hintfarm.v1.step_pb2 import Step
 from hintfarm_pipelines.driver import Driver, target_flags
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.kernel import checks, emit, hints, lowering, reports, workgroup
+from hintfarm_pipelines.kernel import checks, emit, hints, lowering, registers, reports, workgroup
 from hintfarm_pipelines.kernel.build import Build
 from hintfarm_pipelines.workspace import Workspace
 
 # The role of the dispatch among the step's inputs.
 DISPATCH = "dispatch"
 
-_STAGES: dict[str, tuple[Callable[[Build], None], ...]] = {
+_Stages = dict[str, tuple[Callable[[Build], None], ...]]
+
+_TO_LOOPS: _Stages = {
     "configure": (
         checks.check_dispatch,
+        hints.mend_workloads,
         lowering.configure,
         reports.start,
         workgroup.settle_sizes,
         hints.read_hints,
     ),
     "lower": (lowering.lower_to_loops, workgroup.read_sizes, reports.describe_loops),
+}
+_TO_BINARY: _Stages = {
     "ranges": (hints.use_hints,),
     "translate": (lowering.lower_to_target, emit.tidy, workgroup.check_exports, reports.describe_emitted),
     "backend": (emit.add_linkable, emit.add_lowered_mlir, emit.add_binary, emit.add_listings),
@@ -45,10 +51,7 @@ def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
             build = Build(
                 driver, target, options, workspace, driver.parse(workspace.read(step.inputs[DISPATCH]))
             )
-        for name, actions in _STAGES.items():
-            with workspace.stage(name), driver.context:
-                for action in actions:
-                    action(build)
+        build = _compile(build)
     except StepError as error:
         error.failure.reproduce = workspace.reproduce
         raise
@@ -56,6 +59,24 @@ def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
         kernel.report.stages.extend(workspace.stages)
     report = Report(kernels=[kernel.report for kernel in build.kernels])
     return TargetResult(target=target.name, artifacts=build.artifacts, report=report)
+
+
+def _compile(build: Build) -> Build:
+    _run(_TO_LOOPS, build)
+    spare = build.copy() if build.rewrites and build.target.backend == ROCDL else None
+    _run(_TO_BINARY, build)
+    if spare is None or not registers.may_have_lost(build):
+        return build
+    spare.keeps_loops = True
+    _run({"second try": tuple(chain.from_iterable(_TO_BINARY.values()))}, spare)
+    return registers.better_of(build, spare)
+
+
+def _run(stages: _Stages, build: Build) -> None:
+    for name, actions in stages.items():
+        with build.workspace.stage(name), build.driver.context:
+            for action in actions:
+                action(build)
 
 
 def _command(flags: list[str], tuned: bool) -> str:

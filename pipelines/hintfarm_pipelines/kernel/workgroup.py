@@ -6,7 +6,6 @@ from math import prod
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, iree_gpu
 
-from hintfarm._rules.request import RANGES
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import Build, Kernel
@@ -33,7 +32,7 @@ def settle_sizes(build: Build) -> None:
         function, stated = functions[kernel.name], stated_size(exports[kernel.name])
         chosen = _padded(_translation(function).workgroup_size)
         if stated is not None and stated != chosen:
-            if build.options.pipeline == RANGES:
+            if build.rewrites:
                 _use(stated, function, kernel, build)
                 chosen = stated
             else:
@@ -42,13 +41,14 @@ def settle_sizes(build: Build) -> None:
                     message=f"the export states a workgroup of {_text(stated)}, and IREE compiled it for "
                     f"{_text(chosen)}. The `ranges` pipeline uses the stated size",
                 )
+        kernel.size = chosen
         _check_limits(chosen, kernel, build)
 
 
 def read_sizes(build: Build) -> None:
     """Read the sizes that the lowering ended with. A transform script can set them as late as this."""
     for kernel in build.kernels:
-        config = build.dispatch_config(kernel.name).attributes
+        config = build.dispatch_configs(kernel.name)[0].attributes
         kernel.size = _padded(config["workgroup_size"])
         kernel.report.subgroup_size = config["subgroup_size"].value if "subgroup_size" in config else 0
         _check_limits(kernel.size, kernel, build)

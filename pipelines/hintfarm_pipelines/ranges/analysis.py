@@ -11,12 +11,13 @@ from operator import add, mul, sub
 from iree.compiler import ir
 
 from hintfarm_pipelines.ranges import terms
-from hintfarm_pipelines.ranges.arguments import LOAD, Arguments, Constants, pair_of
+from hintfarm_pipelines.ranges.arguments import LOAD, WORKLOAD, Arguments, Constants, pair_of
 from hintfarm_pipelines.ranges.assumptions import ASSUME, stated
 from hintfarm_pipelines.ranges.interval import Interval
 from hintfarm_pipelines.ranges.syntax import bits, is_index, literal, parameters, producer, terminator
 from hintfarm_pipelines.ranges.terms import Bound, Term, constant, unknown
 from hintfarm_pipelines.ranges.trips import induction_variable
+from hintfarm_pipelines.ranges.workload import workload_values
 
 AXES = "xyz"
 # No target launches more workgroups along one axis.
@@ -122,8 +123,7 @@ class Analysis:
         """The workgroup counts as a running kernel sees them: none is 0."""
         if block is None:
             return [unknown(_COUNTS) for _ in AXES]
-        workload = [each for each in block.arguments if is_index(each)]
-        for ordinal, value in enumerate(workload):
+        for ordinal, value in enumerate(workload_values(block)):
             if argument := self._arguments.workload.get(ordinal):
                 term = self._argument(argument.constants)
                 if not argument.sign_extended or term.range.max <= _COUNTS.max:
@@ -153,6 +153,8 @@ class Analysis:
             return self.ids[id_name(operation)]
         if name == LOAD:
             return self._argument((operation.attributes["ordinal"].value,))
+        if name == WORKLOAD:
+            return self.term(operation.operands[0])
         if name == ASSUME:
             return self._assumed(operation, value.result_number)
         if name in ("gpu.lane_id", "gpu.subgroup_id") and "upper_bound" in operation.attributes:

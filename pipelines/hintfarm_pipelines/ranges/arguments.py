@@ -97,7 +97,6 @@ class Arguments:
 
 
 def read_arguments(function: ir.Operation, operations: Index) -> Arguments:
-    """Read a function before it is lowered, which removes the marks of its workload."""
     arguments = Arguments()
     for assume, index in operands(operations[ASSUME]):
         hint = stated(assume, index)
@@ -106,9 +105,6 @@ def read_arguments(function: ir.Operation, operations: Index) -> Arguments:
         argument = argument_of(assume.operands[index]) if is_unconditional(assume, function) else None
         if argument is None or not _promise(arguments, argument, hint):
             arguments.local.append(hint)
-    for mark in operations[WORKLOAD]:
-        if argument := argument_of(mark.operands[0]):
-            arguments.workload[mark.attributes["ordinal"].value] = argument
     return arguments
 
 

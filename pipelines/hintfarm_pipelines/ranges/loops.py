@@ -35,13 +35,16 @@ class Loop(NamedTuple):
             )
         return kernel_report_pb2.LOOP_ACTION_KEPT
 
-    def report(self, pipeline: str, rewritten: bool) -> LoopReport:
-        report = LoopReport(starts_at=self.starts_at, min_trips=self.trips.min, max_trips=self.trips.max)
+    def report(self, rewritten: bool) -> LoopReport:
+        fewest, most = self.trips
+        # More than this comes from the width of an integer, not from anything known of the loop.
+        bounded = most is not None and most <= 2**32
+        report = LoopReport(starts_at=self.starts_at, min_trips=fewest, max_trips=most if bounded else None)
         report.action = self.action if rewritten else kernel_report_pb2.LOOP_ACTION_KEPT
         if report.action != self.action:
-            report.reason = f"the `{pipeline}` pipeline rewrites no loop; `ranges` does"
+            report.reason = "only the `ranges` pipeline rewrites loops"
         elif self.action == kernel_report_pb2.LOOP_ACTION_KEPT and self.starts_at.startswith("workgroup_id"):
-            report.reason = "the hints allow more tiles than the workgroups that are launched"
+            report.reason = "nothing proves that a workgroup is launched for every tile"
         return report
 
 

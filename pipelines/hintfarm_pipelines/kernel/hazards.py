@@ -1,0 +1,72 @@
+"""Warn of what IREE's own lowering gets wrong. `ranges` mends all of it but the 32-bit index."""
+
+from collections.abc import Iterator
+
+from iree.compiler import ir
+
+from hintfarm.v1.kernel_report_pb2 import Warning
+from hintfarm_pipelines.ranges.analysis import ID_OPERATIONS, id_name
+from hintfarm_pipelines.ranges.arguments import LOAD, argument_of, is_unconditional
+from hintfarm_pipelines.ranges.assumptions import ASSUME, operands, stated
+from hintfarm_pipelines.ranges.syntax import Index, bits, is_integer, producer
+
+_MENDED = "The `ranges` pipeline mends this"
+
+
+def wide_index(what: str) -> Warning:
+    return Warning(
+        code="index-32-bit",
+        message=f"an index may pass 32 bits, which is all that it has on Vulkan, and the result is then wrong: "
+        f"{what}. Hint smaller bounds or compute it in i64; on a target with 64-bit integers, "
+        "--iree-spirv-index-bits=64 widens every index",
+    )
+
+
+def misnumbered_workload() -> Warning:
+    return Warning(
+        code="wrong-workgroup-count",
+        message="IREE computes the workgroup count from the wrong dimensions. The results are right, but too "
+        f"few or too many workgroups share the work. {_MENDED}",
+    )
+
+
+def assumed_count(operations: Index) -> Iterator[Warning]:
+    """For a lowered kernel whose export has no count region."""
+    names = {id_name(each).partition(".")[0] for kind in ID_OPERATIONS for each in operations[kind]}
+    if names & {"workgroup_id", "workgroup_count"}:
+        yield Warning(
+            code="one-workgroup-assumed",
+            message="the export has no count region, and IREE compiles it as if every workgroup were the only "
+            f"one: its id is 0 and the count is 1. {_MENDED}",
+        )
+
+
+def misread_hints(function: ir.Operation, operations: Index) -> Iterator[Warning]:
+    """For a lowered kernel."""
+    for assume, index in operands(operations[ASSUME]):
+        value, hint = assume.operands[index], stated(assume, index)
+        if hint is None or not is_integer(value):
+            continue
+        cast = producer(value, "arith.index_castui")
+        source = cast.operands[0] if cast else value
+        argument = argument_of(value)
+        name = f"const{argument.constants[0]}" if argument else "a value"
+        width = 32 if producer(source, LOAD) else bits(source)
+        # All ones stay all ones, which is still true.
+        if (
+            hint.bounded
+            and hint.values.max >> width
+            and (hint.values.max + max(hint.values.multiple, 1)) % 2**width
+        ):
+            yield Warning(
+                code="hint-truncated",
+                message=f"IREE cuts the maximum {hint.values.max} of {name} to {width} bits, which makes it "
+                f"false. Do not run this kernel. {_MENDED}",
+            )
+        alone = all(len(list(each.uses)) == 1 for each in (value, source))
+        if producer(source, LOAD) and alone and not is_unconditional(assume, function):
+            yield Warning(
+                code="hint-escapes-branch",
+                message=f"IREE takes the hint on {name} for a promise about every launch, though it stands in a "
+                f"branch or a loop. {_MENDED}",
+            )

@@ -1,0 +1,110 @@
+"""Find an index that may not survive SPIR-V's 32 bits.
+
+Sums and products are right modulo 2^32, which is all that an address inside a buffer needs. Harm comes from a
+buffer too large to address, or where the lost bits decide a result: in a division, a comparison or a widening.
+"""
+
+from collections.abc import Iterator, Sequence
+from math import prod
+
+from iree.compiler import ir
+
+from hintfarm_pipelines.ranges.analysis import Analysis
+from hintfarm_pipelines.ranges.arguments import Arguments
+from hintfarm_pipelines.ranges.assumptions import Stated
+from hintfarm_pipelines.ranges.interval import Interval
+from hintfarm_pipelines.ranges.syntax import Index, bits, is_index, is_integer, parameters, producer
+from hintfarm_pipelines.ranges.terms import Term, unknown
+
+_DIVIDING = ("div", "ceildiv", "rem", "shr", "min", "max")
+_EXACT = (
+    *(f"arith.{name}{sign}i" for name in _DIVIDING for sign in "su"),
+    *("arith.floordivsi", "arith.cmpi", "arith.index_cast", "arith.index_castui"),
+)
+# The numbers of cmpi's signed predicates.
+_SIGNED_PREDICATES = range(2, 6)
+# IREE's bound on a dimension of which it knows nothing.
+_UNHINTED = 2**53 - 1
+# What such a dimension is taken for: a Vulkan buffer has at most 2^32 bytes. Else every dynamic kernel warns.
+_LIKELY = Interval(0, 2**30)
+_SUBSPAN = "hal.interface.binding.subspan"
+
+
+def wide_index(operations: Index, arguments: Arguments, workgroup_size: Sequence[int]) -> str | None:
+    """Describe the first such index in a kernel that is still made of whole tensors."""
+    return next(_wide_buffers(operations, arguments), None) or next(
+        _wide_operands(operations, _TensorAnalysis(operations, arguments, workgroup_size)), None
+    )
+
+
+class _TensorAnalysis(Analysis):
+    """Also knows `linalg.index`, which lowering removes."""
+
+    def __init__(self, operations: Index, arguments: Arguments, workgroup_size: Sequence[int]) -> None:
+        promises = dict(arguments.promises)
+        for dimension in arguments.workload.values():
+            values = arguments.values(dimension.constants)
+            if values.max >= _UNHINTED // 2:
+                promises[dimension.constants] = Stated(values & _LIKELY or values, True)
+        super().__init__(Arguments(promises), workgroup_size, None, 64)
+        sizes = [
+            self.signed(size).range.max for each in operations[_SUBSPAN] for size in _dynamic_sizes(each)
+        ]
+        self._longest = min(max(sizes, default=_LIKELY.max), _LIKELY.max)
+
+    def _evaluate(self, value: ir.Value) -> Term | None:
+        index = producer(value, "linalg.index")
+        if index is None:
+            return super()._evaluate(value)
+        loops = index.parent
+        dimension = ir.AffineDimExpr.get(index.attributes["dim"].value)
+        maps = loops.attributes["indexing_maps"] if "indexing_maps" in loops.attributes else ()  # noqa: SIM401
+        sizes = [
+            operand.type.shape[place]
+            for operand, mapping in zip(loops.operands, maps, strict=False)
+            for place, result in enumerate(mapping.value.results)
+            if result == dimension and operand.type.is_static_dim(place)
+        ]
+        return unknown(Interval(0, max(min(sizes, default=self._longest) - 1, 0)))
+
+
+def _wide_buffers(operations: Index, arguments: Arguments) -> Iterator[str]:
+    analysis = Analysis(arguments, (1, 1, 1), None, 64)
+    for subspan in operations[_SUBSPAN]:
+        dynamic = [analysis.signed(size).range.max for size in _dynamic_sizes(subspan)]
+        elements = prod(_static_sizes(subspan.result.type)) * prod(dynamic)
+        if elements >= 2**31 and all(size < _UNHINTED // 2 for size in dynamic):
+            yield f"binding {subspan.attributes['binding'].value} may hold {elements:,} elements"
+
+
+def _wide_operands(operations: Index, analysis: Analysis) -> Iterator[str]:
+    for name in _EXACT:
+        for operation in operations[name]:
+            if name.startswith("arith.index_cast") and not (
+                is_integer(operation.result) and bits(operation.result) > 32
+            ):
+                continue
+            signed = (
+                operation.attributes["predicate"].value in _SIGNED_PREDICATES
+                if name == "arith.cmpi"
+                else not name.endswith("ui")
+            )
+            for operand in filter(is_index, operation.operands):
+                values = analysis.term(operand).range
+                if not values.within(Interval.signed(32)) and (
+                    signed or not values.within(Interval.unsigned(32))
+                ):
+                    reach = values.max if values.max >= -values.min - 1 else values.min
+                    yield f"an operand of {name} may reach {reach:,}"
+
+
+def _dynamic_sizes(subspan: ir.Operation) -> list[ir.Value]:
+    return list(subspan.operands)[subspan.attributes["operandSegmentSizes"][0] :]
+
+
+def _static_sizes(buffer: ir.Type) -> list[int]:
+    if not isinstance(buffer, ir.ShapedType):
+        # `!iree_tensor_ext.dispatch.tensor<readonly:tensor<4x?xf32>>` has no Python class.
+        shape = parameters(buffer)[0].partition("<")[2].split("x")
+        return [int(size) for size in shape if size.isdigit()]
+    return [size for place, size in enumerate(buffer.shape) if buffer.is_static_dim(place)]
