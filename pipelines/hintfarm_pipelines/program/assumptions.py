@@ -31,6 +31,10 @@ class Bounds(NamedTuple):
     def of(cls, hint: Hint) -> "Bounds":
         return cls(hint.minimum, hint.maximum, hint.multiple)
 
+    @classmethod
+    def of_range(cls, message: Range) -> "Bounds":
+        return cls(message.min, message.max if message.HasField("max") else None, message.multiple)
+
     def __str__(self) -> str:
         return str(Hint(None, None, None, None, *self)).removeprefix("=")
 

@@ -19,14 +19,16 @@ _TARGET_IR = (
 def run_front(source: Source, outline: str) -> None:
     report = source.plan.report
     declared = signatures.declared_types(source.module)
-    source.advance("abi")
+    source.advance("abi", "input")
     with source.workspace.stage("hints"), source.driver.context:
         for name, function in signatures.entry_points(source.module).items():
             report.functions.append(signatures.signature(name, function, declared.get(name, [])))
         if "parameter.named<" in outline:
             report.parameters.extend(signatures.parameters(source.module))
         apply_input_hints(source)
+    if not report.functions:
+        source.warn("nothing-public", "the program has no public function, so its module can do nothing")
     flags = " ".join(source.options.flags)
     if not any(word in flags for word in _TARGET_FLAGS) and not any(word in outline for word in _TARGET_IR):
         devices.leave_open(source.module)
-        source.advance("stream")
+        source.advance("stream", "dispatches")

@@ -26,7 +26,7 @@ from hintfarm_pipelines.program.assumptions import (
     union,
 )
 from hintfarm_pipelines.program.inputs import CASTS, VIEW_DIM, Entry, Input
-from hintfarm_pipelines.program.operations import descendants, users
+from hintfarm_pipelines.program.operations import users
 from hintfarm_pipelines.program.signatures import DYNAMIC, entry_points
 from hintfarm_pipelines.program.source import Source
 from hintfarm_pipelines.ranges.syntax import bits, producer
@@ -43,15 +43,16 @@ def apply_input_hints(source: Source) -> None:
     for hint in source.hints:
         for name, input_ in _named_by(hint, list(functions)):
             promises[name][input_].append(hint)
+    done = set()
     for name, function in entry_points(source.module).items():
+        mine = assumptions_in(function) if own else []
+        done.update(each.result for each in mine)
         with function.location:
-            mine = assumptions_in(function)
             _Hinter(source, Entry(name, function), mine).run(promises[name])
-        own = [each for each in own if each not in mine] if mine else own
     if source.options.pipeline == NOHINTS:
         strip_assumptions(source.module)
     elif not source.options.no_guards:
-        for assumption in own:
+        for assumption in (each for each in own if each.result not in done):
             _guard_in_place(assumption, f"broken hint {spell(assumption.rows)}{_stated(assumption)}")
 
 
@@ -122,7 +123,7 @@ class _Hinter:
                 credit_caller(assumption.operation)
         copies = [given]
         if input_.dimension is not None:
-            dims = descendants(self.entry.function, {VIEW_DIM})
+            dims = (each for each in users(self.entry.arguments[input_.argument]) if each.name == VIEW_DIM)
             copies = [dim.result for dim in dims if self.entry.input_of(dim.result) == input_]
         uses = [
             (use.owner, use.operand_number)

@@ -6,7 +6,6 @@ from iree.compiler import ir
 
 from hintfarm.v1 import kernel_report_pb2
 from hintfarm.v1.kernel_report_pb2 import HintReport
-from hintfarm.v1.step_pb2 import Plan
 from hintfarm_pipelines.driver import position
 from hintfarm_pipelines.program.assumptions import Assumption, assumption_of, is_callers, union
 from hintfarm_pipelines.ranges.arguments import argument_of
@@ -16,9 +15,16 @@ _NARROWING = ("arith.index_castui", "arith.index_cast", "arith.trunci", "arith.e
 
 
 def trace(
-    assumption: Assumption, plan: Plan, calls: list[ir.Operation], hinted: Container[int]
+    assumption: Assumption,
+    hint_places: Container[tuple[int, int]],
+    calls: list[ir.Operation],
+    hinted: Container[int],
 ) -> HintReport:
-    """Describe a hint in a kernel, given the host's calls of it and the constants that the caller hinted."""
+    """Describe a hint in a kernel.
+
+    `hint_places` is where the source's hints stand, `calls` are the host's calls of the kernel, and `hinted`
+    has the push constants that the caller named.
+    """
     argument = argument_of(assumption.operand)
     constants = () if argument is None else argument.constants
     hint = HintReport(constants=constants, range=union(assumption.rows).message())
@@ -31,7 +37,7 @@ def trace(
     ]
     for operation in (assumption.operation, *filter(None, passed)):
         place = position(operation.location)
-        if place and place in plan.source_hints and not hint.HasField("position"):
+        if place and (place.line, place.column) in hint_places and not hint.HasField("position"):
             hint.position.CopyFrom(place)
             if hint.origin == kernel_report_pb2.HINT_ORIGIN_INFERRED:
                 hint.origin = kernel_report_pb2.HINT_ORIGIN_SOURCE

@@ -8,6 +8,7 @@ from hintfarm._rules.hints import Hint, parse_hint
 from hintfarm._rules.request import SOURCE
 from hintfarm.v1 import compile_pb2, report_pb2
 from hintfarm.v1.compile_pb2 import CompileOptions
+from hintfarm.v1.kernel_report_pb2 import Position
 from hintfarm.v1.step_pb2 import Plan, Step
 from hintfarm_pipelines.driver import Driver, position
 from hintfarm_pipelines.errors import StepError
@@ -41,19 +42,21 @@ class Source:
     def is_program(self) -> bool:
         return self.plan.report.form == report_pb2.INPUT_FORM_PROGRAM
 
-    def advance(self, phase: str) -> None:
+    def advance(self, phase: str, stage: str) -> None:
         """Run the compiler's phases up to one."""
-        with self.workspace.stage(phase):
+        with self.workspace.stage(stage):
             self.driver.run_phases(self.module, self.plan.phase, phase)
         self.plan.phase = phase
 
     def note_hints(self, assumptions: list[Assumption]) -> None:
         """Check hints of the source's own, and remember where they stand."""
         check_assumptions(assumptions)
-        for operation in dict.fromkeys(each.operation for each in assumptions):
-            place = position(operation.location)
-            if place and place not in self.plan.source_hints:
-                self.plan.source_hints.append(place)
+        places = filter(None, (position(each.operation.location) for each in assumptions))
+        new = {(each.line, each.column) for each in places} - self.hint_places()
+        self.plan.source_hints.extend(Position(line=line, column=column) for line, column in sorted(new))
+
+    def hint_places(self) -> set[tuple[int, int]]:
+        return {(each.line, each.column) for each in self.plan.source_hints}
 
     def warn(self, code: str, message: str) -> None:
         self.plan.report.warnings.add(code=code, message=message)

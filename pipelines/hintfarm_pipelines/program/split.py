@@ -1,7 +1,7 @@
 """From a module to one kernel step for each distinct executable, and the step that links them."""
 
 from collections import defaultdict
-from collections.abc import Container
+from typing import NamedTuple
 
 from iree.compiler import ir
 
@@ -15,7 +15,7 @@ from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel import DISPATCH
 from hintfarm_pipelines.kernel.build import children, symbol
 from hintfarm_pipelines.program import devices, naming, origins
-from hintfarm_pipelines.program.assumptions import assumptions_in, strip_assumptions
+from hintfarm_pipelines.program.assumptions import Bounds, assumptions_in, strip_assumptions, union
 from hintfarm_pipelines.program.constant_hints import apply_constant_hints
 from hintfarm_pipelines.program.operations import at_line, descendants
 from hintfarm_pipelines.program.retarget import Retargeter
@@ -34,41 +34,80 @@ def split(source: Source, target: Target) -> list[Step]:
     one_device = _reach_executables(source, target)
     with source.workspace.stage("split"), source.driver.context, ir.Location.unknown():
         retargeter = Retargeter(source, target)
-        variants = [
-            retargeter.fit(each, may_change=one_device) for each in list(children(source.module, EXECUTABLE))
-        ]
+        executables = list(children(source.module, EXECUTABLE))
+        variants = [retargeter.fit(each, may_change=one_device) for each in executables]
         functions = [_exported_functions(variant) for variant in variants]
-        hinted = (
-            {}
-            if source.is_program
-            else apply_constant_hints([f for fs in functions for f in fs], source.hints)
-        )
-        calls, may_rename = _calls(source.module) if source.is_program else ({}, False)
-        steps: dict[str, Step] = {}
+        splitter = _Splitter(source, target, [function for some in functions for function in some])
         for variant, exported in zip(variants, functions, strict=True):
-            executable = symbol(variant.parent)
-            sites = [calls.get((executable, symbol(each)), []) for each in exported]
-            exports = [
-                _prepare(source, function, mine, hinted.get(symbol(function), ()))
-                for function, mine in zip(exported, sites, strict=True)
-            ]
-            stem = naming.summary(exports[0].name) if may_rename and _is_generated(variant, exports) else None
-            if stem:
-                executable = exports[0].name = naming.rename(variant, stem)
-            for export, mine in zip(exports, sites, strict=True):
-                _redirect(mine, executable, symbol(variant), export.name)
-            if executable in steps:
-                twin = next(each for each in source.plan.kernels if each.executable == executable)
-                twin.exports[0].dispatches.extend(exports[0].dispatches)
-                variant.parent.erase()
-            else:
-                source.plan.kernels.append(PlannedKernel(executable=executable, exports=exports))
-                steps[executable] = _kernel_step(source, target, variant.parent, exports[0].name)
-    ordered = sorted(steps, key=lambda name: _speed(steps[name]))
-    places = {name: place for place, name in enumerate(ordered)}
-    for kernel in source.plan.kernels:
-        kernel.step = places[kernel.executable]
-    return [steps[name] for name in ordered]
+            splitter.add(variant, exported)
+    ordered = sorted(splitter.kernels.values(), key=lambda kernel: _speed(kernel.step))
+    for place, kernel in enumerate(ordered):
+        kernel.planned.step = place
+    return [kernel.step for kernel in ordered]
+
+
+class _Kernel(NamedTuple):
+    planned: PlannedKernel
+    step: Step
+
+
+class _Splitter:
+    """Turns executables into kernel steps, leaving the host module with one executable for each."""
+
+    def __init__(self, source: Source, target: Target, functions: list[ir.Operation]) -> None:
+        self.source = source
+        self.target = target
+        self.calls, self.may_rename = _calls(source.module) if source.is_program else ({}, False)
+        self.hinted = {} if source.is_program else apply_constant_hints(functions, source.hints)
+        self.hint_places = source.hint_places()
+        self.kernels: dict[str, _Kernel] = {}
+
+    def add(self, variant: ir.Operation, functions: list[ir.Operation]) -> None:
+        name = symbol(variant.parent)
+        stem = _generated_stem(variant, functions) if self.may_rename else None
+        calls = [self.calls.get((name, symbol(each)), []) for each in functions]
+        # Hand-written kernels, and IREE's own under `stock`, keep their ranges as they were stated.
+        may_widen = stem is not None and self.source.options.pipeline != STOCK
+        exports = [self._prepare(*each, may_widen) for each in zip(functions, calls, strict=True)]
+        if self.source.options.pipeline == NOHINTS:
+            strip_assumptions(variant)
+        if stem:
+            name = exports[0].name = naming.rename(variant, stem)
+        for export, mine in zip(exports, calls, strict=True):
+            _redirect(mine, name, symbol(variant), export.name)
+        if name in self.kernels:
+            _merge(self.kernels[name].planned.exports[0], exports[0])
+            variant.parent.erase()
+        else:
+            planned = self.source.plan.kernels.add(executable=name, exports=exports)
+            step = _kernel_step(self.source, self.target, variant.parent, exports[0].name)
+            self.kernels[name] = _Kernel(planned, step)
+
+    def _prepare(self, function: ir.Operation, calls: list[ir.Operation], may_widen: bool) -> PlannedExport:
+        """Note what the report needs of a function, and widen its hints."""
+        export = PlannedExport(name=symbol(function), fingerprint=naming.fingerprint(function))
+        if self.source.is_program:
+            export.dispatches.append(export.name)
+        for assumption in assumptions_in(function):
+            hint = origins.trace(assumption, self.hint_places, calls, self.hinted.get(export.name, ()))
+            if self.source.options.pipeline == NOHINTS:
+                hint.fate = kernel_report_pb2.HINT_FATE_DROPPED
+                hint.reason = "the nohints pipeline strips every hint"
+            elif may_widen and (exact := widen(assumption)):
+                hint.widened_from.CopyFrom(exact.message())
+            export.hints.append(hint)
+        return export
+
+
+def _merge(kept: PlannedExport, twin: PlannedExport) -> None:
+    """Record that a second dispatch runs the same kernel."""
+    kept.dispatches.extend(twin.dispatches)
+    for mine, other in zip(kept.hints, twin.hints, strict=False):
+        if mine.HasField("widened_from"):
+            mine.widened_from.CopyFrom(
+                union([Bounds.of_range(each.range) for each in (mine, other)]).message()
+            )
+            mine.range.CopyFrom(mine.widened_from)
 
 
 def _reach_executables(source: Source, target: Target) -> bool:
@@ -76,7 +115,7 @@ def _reach_executables(source: Source, target: Target) -> bool:
     module = source.module
     if source.is_program:
         one_device = devices.assign(module, target)
-        source.advance("executable-sources")
+        source.advance("executable-sources", "executables")
         return one_device
     for view in list(module.regions[0].blocks[0].operations):
         if view.operation.name in (EXECUTABLE, EXECUTABLE_SOURCE):
@@ -88,7 +127,7 @@ def _reach_executables(source: Source, target: Target) -> bool:
         del module.attributes[name]
     if any(children(module, EXECUTABLE_SOURCE)):
         source.plan.phase = "stream"
-        source.advance("executable-sources")
+        source.advance("executable-sources", "executables")
     return True
 
 
@@ -122,36 +161,11 @@ def _calls(module: ir.Operation) -> tuple[dict[tuple[str, str], list[ir.Operatio
     return calls, all(each.name == _CALL for each in found)
 
 
-def _prepare(
-    source: Source, function: ir.Operation, calls: list[ir.Operation], hinted: Container[int]
-) -> PlannedExport:
-    """Note what the report needs of a function, and leave in it the hints that its pipeline is to see."""
-    export = PlannedExport(name=symbol(function), fingerprint=naming.fingerprint(function))
-    if source.is_program:
-        export.dispatches.append(export.name)
-    # A caller who launches a dispatch itself, or asks for IREE's own kernel, gets the ranges as stated.
-    may_widen = source.is_program and source.options.pipeline != STOCK
-    for assumption in assumptions_in(function):
-        hint = origins.trace(assumption, source.plan, calls, hinted)
-        if source.options.pipeline == NOHINTS:
-            hint.fate = kernel_report_pb2.HINT_FATE_DROPPED
-            hint.reason = "the nohints pipeline strips every hint"
-        elif (
-            may_widen
-            and hint.origin == kernel_report_pb2.HINT_ORIGIN_INFERRED
-            and (exact := widen(assumption))
-        ):
-            hint.widened_from.CopyFrom(exact.message())
-        export.hints.append(hint)
-    if source.options.pipeline == NOHINTS:
-        strip_assumptions(function.parent)
-    return export
-
-
-def _is_generated(variant: ir.Operation, exports: list[PlannedExport]) -> bool:
-    code = next(children(variant, "builtin.module"))
-    is_alone = len(exports) == 1 and len(code.regions[0].blocks[0].operations) == 1
-    return is_alone and exports[0].name.startswith(symbol(variant.parent))
+def _generated_stem(variant: ir.Operation, functions: list[ir.Operation]) -> str | None:
+    """The readable part of the name of a dispatch that IREE made. None for any other executable."""
+    name = symbol(functions[0])
+    is_alone = len(functions[0].block.operations) == len(functions) == 1
+    return naming.summary(name) if is_alone and name.startswith(symbol(variant.parent)) else None
 
 
 def _redirect(calls: list[ir.Operation], *path: str) -> None:
