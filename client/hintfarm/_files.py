@@ -22,15 +22,16 @@ _STAGING = ".hintfarm-partial"
 
 def to_json(message: Message) -> str:
     """Protobuf JSON in which false, 0 and empty lists are spelled out."""
+    import orjson
     from google.protobuf.json_format import MessageToDict
 
     fields = MessageToDict(message, always_print_fields_with_no_presence=True)
     # Sorted, since a map's order differs from run to run.
-    return json.dumps(fields, indent=2, sort_keys=True) + "\n"
+    return orjson.dumps(fields, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS).decode() + "\n"
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    partial = path.with_name(f".hintfarm-{os.urandom(6).hex()}")
+    partial = _partial_beside(path)
     try:
         partial.write_bytes(data)
         partial.replace(path)
@@ -55,7 +56,38 @@ def replace_outputs(folder: Path, files: Mapping[str, bytes], summary_name: str,
     The old summary goes first and the new one comes last, so a folder with a summary holds one whole result.
     """
     files = {**{checked_name(name): data for name, data in files.items()}, summary_name: summary.encode()}
-    folder.mkdir(parents=True, exist_ok=True)
+    if os.path.lexists(folder) or not _create(folder, files):
+        _refill(folder, files)
+    return [folder / name for name in files]
+
+
+def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
+    """Make the folder appear whole, unless another run has just made it."""
+    staging = _partial_beside(folder)
+    try:
+        staging.mkdir(parents=True)
+    except OSError as error:
+        error.filename = str(folder)
+        raise
+    try:
+        for name, data in files.items():
+            (staging / name).write_bytes(data)
+        staging.rename(folder)
+    except BaseException as error:
+        import shutil
+
+        shutil.rmtree(staging, ignore_errors=True)
+        if isinstance(error, OSError) and folder.is_dir():
+            return False
+        raise
+    return True
+
+
+def _partial_beside(path: Path) -> Path:
+    return path.with_name(f".hintfarm-{os.urandom(6).hex()}")
+
+
+def _refill(folder: Path, files: Mapping[str, bytes]) -> None:
     staging = folder / _STAGING
     with _locked(folder):
         earlier = _earlier_outputs(folder, files)
@@ -69,7 +101,6 @@ def replace_outputs(folder: Path, files: Mapping[str, bytes], summary_name: str,
         for leftover in staging.iterdir():
             leftover.unlink()
         staging.rmdir()
-    return [folder / name for name in files]
 
 
 def _earlier_outputs(folder: Path, new: Mapping[str, bytes]) -> list[str]:
@@ -83,7 +114,9 @@ def _earlier_outputs(folder: Path, new: Mapping[str, bytes]) -> list[str]:
                 "move it, or choose another folder"
             )
         return []
-    derived = {name.rpartition(".")[0] + suffix for name in binaries for suffix in _INTERMEDIATES}
+    # Intermediates come as a set. A lone `.mlir` beside a binary is more likely its source.
+    stems = [stem for name in binaries if f"{(stem := name.rpartition('.')[0])}.s" in names]
+    derived = {stem + suffix for stem in stems for suffix in _INTERMEDIATES}
     derived.update(_untouched_reproducers(folder, names))
     return [*sorted(names & {REPORT, FAILURE}), *sorted(names & derived), *binaries]
 

@@ -33,6 +33,9 @@ def test_an_earlier_result_goes_and_the_users_files_stay(tmp_path):
         (tmp_path / name).touch()
     assert result("new.hsaco").save(tmp_path) == [tmp_path / "new.hsaco", tmp_path / "report.json"]
     assert listing(tmp_path) == ["new.hsaco", "notes.txt", "report.json", "source.mlir"]
+    (tmp_path / "new.mlir").touch()
+    result("new.hsaco").save(tmp_path)
+    assert (tmp_path / "new.mlir").exists()
 
 
 def test_a_failure_and_a_success_each_leave_nothing_of_the_other(tmp_path):
@@ -87,8 +90,9 @@ def test_an_interrupted_save_leaves_no_report_and_the_next_one_cleans_up(tmp_pat
 
 def test_saves_at_once_leave_one_whole_result(tmp_path):
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda n: result(f"{n}.hsaco", f"{n}.s").save(tmp_path), range(40)))
-    binary, assembly, report = listing(tmp_path)
+        list(pool.map(lambda n: result(f"{n}.hsaco", f"{n}.s").save(tmp_path / "out"), range(40)))
+    assert listing(tmp_path) == ["out"]
+    binary, assembly, report = listing(tmp_path / "out")
     assert (assembly, report) == (binary.replace(".hsaco", ".s"), "report.json")
 
 

@@ -14,6 +14,8 @@ from hintfarm.v1.report_pb2 import SEVERITY_NOTE, SEVERITY_WARNING
 
 _SEVERITIES = {SEVERITY_WARNING: "warning", SEVERITY_NOTE: "note"}
 _BYTECODE = b"ML\xefR"
+# The note with which MLIR prints an operation in its generic form.
+_DUMP = "see current operation"
 _MOST_DIAGNOSTICS = 12
 # A diagnostic may print a whole function. failure.json has all of it.
 _MOST_LINES, _MOST_CHARACTERS = 6, 600
@@ -24,7 +26,8 @@ _QUOTED_BYTES = 100
 def failure_lines(failure: Failure, source: Path | bytes, name: str) -> list[str]:
     """The message, each diagnostic as FILE:LINE:COL with its line, and the way to reproduce."""
     lines = plain(failure.message, lines=True).splitlines()
-    shown = failure.diagnostics[:_MOST_DIAGNOSTICS]
+    telling = [each for each in failure.diagnostics if not each.message.startswith(_DUMP)]
+    shown = telling[:_MOST_DIAGNOSTICS]
     quotable = _source_lines(source, {diagnostic.position.line for diagnostic in shown} - {0})
     quoted = None
     for diagnostic in shown:
@@ -36,7 +39,7 @@ def failure_lines(failure: Failure, source: Path | bytes, name: str) -> list[str
         if line in quotable and place != quoted:
             lines += _quote(quotable[line], column)
             quoted = place
-    if left_out := len(failure.diagnostics) - len(shown):
+    if left_out := len(telling) - len(shown):
         lines.append(f"... and {left_out} more in failure.json")
     if failure.reproduce:
         lines.append(f"to reproduce: {plain(failure.reproduce)}")

@@ -46,13 +46,19 @@ def command(context: click.Context, /, listen: str, cache_size: str | None, **va
     from hintfarm._private.home import Home
     from hintfarm._private.supervisor import DEFAULT_CACHE_SIZE, Plan, Supervisor
     from hintfarm_gateway.settings import Address
+    from hintfarm_workers import confinement
 
     address = Address.parse(listen)
     if not (address.path or address.port):
         family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
         with socket.create_server((address.host, 0), family=family) as free:
             address = Address(address.host, free.getsockname()[1])
-    settings = {"HINTFARM_ALLOW_UNCONFINED": "1"} if address.local else {}
+    # Its worker cannot tell that the jobs come from a network, since it reaches Redis through a file.
+    if not (address.local or values["allow_unconfined"]) and confinement.describe() == confinement.NONE:
+        raise click.UsageError(
+            f"this kernel cannot confine the compiler; --allow-unconfined serves {address} anyway"
+        )
+    settings = {}
     for name, value in values.items():
         if context.get_parameter_source(name) is ParameterSource.COMMANDLINE:
             settings[str(_ROLE_OPTIONS[name].envvar)] = str(value)

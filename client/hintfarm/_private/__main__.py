@@ -40,8 +40,6 @@ def main() -> None:
         settings={
             "HINTFARM_EXIT_WHEN_IDLE": os.environ.get("HINTFARM_EXIT_WHEN_IDLE") or str(_IDLE_SECONDS),
             "HINTFARM_DRAIN_SECONDS": "0",
-            # Its only caller could run the compiler unconfined anyway.
-            "HINTFARM_ALLOW_UNCONFINED": "1",
         },
         grace_seconds=3,
         disposable=True,

@@ -12,7 +12,8 @@ from typing import Self
 
 from hintfarm._errors import UnavailableError
 
-# A socket's address holds 107 bytes. Other characters than these would need quoting in three kinds of URL.
+# A socket's address holds 107 bytes. Other characters than these would need quoting in three kinds of URL,
+# and LLVM replaces each % in the path of a temporary file.
 _SOCKET_FOLDER = re.compile(r"[\w/.-]{1,94}", re.ASCII)
 # Linux's struct flock.
 _FLOCK = struct.Struct("hhqqi4x")
@@ -26,13 +27,14 @@ class Home:
         self.lock = self.folder / "supervisor.lock"
         # There while the farm is ready. It holds the fingerprint of the installation that runs it.
         self.ready = self.folder / "ready"
-        self._sockets = self.folder
+        self._short = self.folder
         if not _SOCKET_FOLDER.fullmatch(str(self.folder)):
             # Not TMPDIR, which may be as long, and may differ between two callers of one farm.
             name = hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:24]
-            self._sockets = Path(f"/tmp/hintfarm-{os.getuid()}", name)
-        self.gateway_socket = self._sockets / "gateway.sock"
-        self.redis_socket = self._sockets / "redis.sock"
+            self._short = Path(f"/tmp/hintfarm-{os.getuid()}", name)
+        self.gateway_socket = self._short / "gateway.sock"
+        self.redis_socket = self._short / "redis.sock"
+        self.scratch = self._short / "scratch"
         self.address = f"unix:{self.gateway_socket}"
 
     @classmethod
@@ -44,10 +46,10 @@ class Home:
         """Make the folder, and a short way to it if it needs one. Only the user may enter either."""
         try:
             _make_private(self.folder)
-            if self._sockets != self.folder:
-                _make_private(self._sockets.parent)
+            if self._short != self.folder:
+                _make_private(self._short.parent)
                 with suppress(FileExistsError):
-                    self._sockets.symlink_to(self.folder)
+                    self._short.symlink_to(self.folder)
         except OSError as error:
             raise UnavailableError(
                 f"a farm cannot use {error.filename}: {error.strerror}; set HINTFARM_HOME to another folder"

@@ -58,7 +58,7 @@ class _StopRequested(Exception):
 class Supervisor:
     def __init__(self, home: Home, plan: Plan) -> None:
         self._home, self._plan = home, plan
-        self._data, self._scratch = home.folder / "redis", home.folder / "scratch"
+        self._data, self._scratch = home.folder / "redis", home.scratch
         self._health = home.folder / "worker.health"
         self._stop_signals = 0
         self._prctl = ctypes.CDLL(None).prctl
