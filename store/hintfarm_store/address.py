@@ -9,6 +9,7 @@ from redis.connection import parse_url
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
 _TLS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname")
 _LOGIN = ("username", "password")
+_MALFORMED = "its port and database must be numbers; percent-encode any of `/?#@[]` in its password"
 _OPTIONS = ("db", *_LOGIN, *_TLS, "sentinel_username", "sentinel_password")
 
 
@@ -34,7 +35,7 @@ class Address:
             return cls._parse(url.strip())
         except ValueError as error:
             # The parser's own messages can quote a piece of a password.
-            detail = error if isinstance(error, _Mistake) else "percent-encode any `/?#@[]` in its password"
+            detail = error if isinstance(error, _Mistake) else _MALFORMED
             raise ValueError(f"not a valid Redis URL: {detail}") from None
 
     @classmethod

@@ -82,6 +82,7 @@ class Attendant:
             for start in range(0, len(keys) or bool(self.counts), _ATTEND_AT_ONCE):
                 await self.attend(keys[start : start + _ATTEND_AT_ONCE])
             await self._offer.refresh()
+            self._backend.max_memory = await self._backend.jobs.max_memory()
             await self._backend.tend()
             self._last_contact = time.monotonic()
         except StoreError as error:

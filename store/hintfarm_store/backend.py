@@ -34,6 +34,8 @@ class Backend:
         self.results = Results(self.cache)
         # None until the first contact has been tried.
         self.reachable: bool | None = None
+        # Of the jobs' Redis. A gateway keeps it up to date.
+        self.max_memory = 0
         self._script = jobs_script(timing)
 
     async def run(self, operation: str, argument: object = 0) -> Any:

@@ -47,7 +47,7 @@ class Blobs:
             [frame] = [frame async for frame in frames]
             return {"key": key, "chunk": frame}
         # Redis would evict everything else to make room for one large value, and then that value too.
-        room = (await self._server.info()).get("maxmemory", 0) // 2
+        room = await self._server.max_memory() // 2
         staged, chunks, stored = staging_key(secrets.token_hex(12)), 0, 0
         try:
             async for frame in frames:

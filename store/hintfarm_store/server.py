@@ -31,12 +31,12 @@ class Server:
         self._turns = asyncio.Semaphore(_CONNECTIONS)
         # One retry, for a pooled connection that a restart has broken. Every script is safe to repeat.
         options: dict[str, Any] = {"retry": Retry(NoBackoff(), 1), "protocol": 2, **address.tls_options}
-        ours = {**options, **address.login, "db": address.db, "socket_timeout": None}
+        ours: dict[str, Any] = {**options, **address.login, "db": address.db, "socket_timeout": None}
         self.client: Redis
         if address.service:
             options |= {"socket_timeout": _SENTINEL_SECONDS, "socket_connect_timeout": _SENTINEL_SECONDS}
             options |= {"retry": Retry(NoBackoff(), 0), **address.sentinel_login}
-            self._sentinel = Sentinel(address.hosts, sentinel_kwargs=options, **ours)  # type: ignore[no-untyped-call]
+            self._sentinel = Sentinel(address.hosts, sentinel_kwargs=options, **ours)
             self.client = self._sentinel.master_for(address.service)
         elif address.path:
             self.client = Redis(unix_socket_path=address.path, **ours)
@@ -80,10 +80,14 @@ class Server:
             if keys:
                 yield keys
 
-    async def info(self) -> dict[str, Any]:
+    async def info(self, section: str = "default") -> dict[str, Any]:
         # INFO and not CONFIG GET, which hosted servers refuse.
-        answer: dict[str, Any] = await self.command("INFO")
+        answer: dict[str, Any] = await self.command("INFO", section)
         return answer
+
+    async def max_memory(self) -> int:
+        """0 where there is no limit."""
+        return int((await self.info("memory")).get("maxmemory", 0))
 
     async def close(self) -> None:
         await self.client.connection_pool.disconnect()

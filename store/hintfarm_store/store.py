@@ -11,6 +11,7 @@ from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, CompileResponse, Targ
 from hintfarm.v1.farm_pb2 import WatchResponse
 from hintfarm.v1.report_pb2 import Compiler
 from hintfarm.v1.status_pb2 import CacheStatus, GetStatusResponse, WorkerStatus
+from hintfarm.v1.step_pb2 import Step
 from hintfarm_store import submissions
 from hintfarm_store.attendant import Attendant
 from hintfarm_store.backend import RETIRED, Backend
@@ -32,7 +33,7 @@ from hintfarm_store.schema import COUNTERS, USUAL_TIMING, Timing, submission_key
 from hintfarm_store.submissions import Mode, Standing
 
 _ROUNDS = 3
-_KEEPS_VANISHING = f"the work was lost {_ROUNDS} times before it could be read; Redis may need more memory"
+_UNSETTLED = "the farm keeps losing this request to restarts or upgrades"
 
 
 class Store:
@@ -62,22 +63,21 @@ class Store:
 
         Raises UnknownCompilerError, MissingBlobError for content that was not uploaded, and FullError.
         """
-        results: list[TargetResult | None] = []
         for round_number in range(_ROUNDS):
             compiler, hits = await self._look_up(order, order.inline_bytes, count=round_number == 0)
             if all(hits):
                 return [hit.result for hit in hits if hit]
             results = await self._call(order, compiler, hits)
-            if all(each is not None and each.failure.message != RETIRED for each in results):
+            if results and all(each is not None and each.failure.message != RETIRED for each in results):
                 break
-            # Most likely an upgrade has replaced the toolchain.
+            # An upgrade may have replaced the toolchain.
             await self._offer.refresh()
-        for index, step in enumerate(order.steps):
-            if results[index] is None:
-                results[index] = lost = failed(FAILURE_KIND_INTERNAL, _KEEPS_VANISHING)
-                lost.target = step.target
-                lost.key.CopyFrom(key_table(order.tenant, compiler, step))
-        return [result for result in results if result is not None]
+        if not results:
+            raise UnavailableError(_UNSETTLED)
+        return [
+            _vanished(order.tenant, compiler, step) if result is None else result
+            for step, result in zip(order.steps, results, strict=True)
+        ]
 
     async def submit(self, order: Order, needs_watcher: bool) -> str:
         """Start a compile, and give its id for `watch` and `cancel`. Raises what `compile` raises."""
@@ -88,7 +88,7 @@ class Store:
             if await submissions.submit(self._backend, key, order, compiler, hits, mode):
                 return submission
             await self._offer.refresh()
-        raise UnavailableError("the farm's workers are changing")
+        raise UnavailableError(_UNSETTLED)
 
     async def watch(self, tenant: str, submission: str) -> AsyncGenerator[WatchResponse]:
         """Give progress, and last the response. Raises UnknownSubmissionError, which asks to submit again."""
@@ -149,12 +149,12 @@ class Store:
 
     async def status(self) -> GetStatusResponse:
         await self._offer.refresh()
-        memory = await self._backend.cache.info()
+        memory = await self._backend.cache.info("memory")
         steps_run = {kind: int(count) for kind, count in (await self.figures()).steps_run.items()}
         status = GetStatusResponse(
             queues=self._offer.queues,
             cache=CacheStatus(
-                used_bytes=memory.get("used_memory"), max_bytes=memory.get("maxmemory"), steps_run=steps_run
+                used_bytes=memory["used_memory"], max_bytes=memory.get("maxmemory", 0), steps_run=steps_run
             ),
             warnings=await self._backend.warnings(),
         )
@@ -186,7 +186,7 @@ class Store:
     async def _call(
         self, order: Order, compiler: Compiler, hits: list[Hit | None]
     ) -> list[TargetResult | None]:
-        """Wait for the targets that missed. None stands for a result that was lost on the way."""
+        """Wait for the targets that missed. None is a lost result, and no results a lost submission."""
         key = submission_key(order.tenant, submissions.new_id())
         with self._attendant.bell(key) as bell, suppress(UnknownSubmissionError):
             accepted = await submissions.submit(self._backend, key, order, compiler, hits, Mode.CALL)
@@ -196,7 +196,7 @@ class Store:
                 standings, _ = await submissions.read(self._backend, key)
                 if all(standing.ended for standing in standings):
                     return await self._collect(order.tenant, standings, order.inline_bytes)
-        return [None] * len(order.steps)
+        return []
 
     async def _collect(self, tenant: str, standings: list[Standing], room: int) -> list[TargetResult | None]:
         """Fill in the artifacts that fit. A result of which one is missing becomes None."""
@@ -218,3 +218,11 @@ class Store:
             for artifact, data in zip(fitting, contents, strict=True):
                 artifact.data = data
         return results
+
+
+def _vanished(tenant: str, compiler: Compiler, step: Step) -> TargetResult:
+    message = f"the compile's data left Redis {_ROUNDS} times before it was read; Redis needs more memory"
+    result = failed(FAILURE_KIND_INTERNAL, message)
+    result.target = step.target
+    result.key.CopyFrom(key_table(tenant, compiler, step))
+    return result

@@ -23,6 +23,11 @@ from hintfarm_store.results import Hit
 log = structlog.get_logger()
 
 UNKNOWN = "no submitted compile has this id, or it has expired; submit it again"
+_FULL = {
+    "tenant": "this tenant already has its {quota.tenant} jobs in flight",
+    "farm": "the farm's queue is full, at {quota.farm} jobs",
+    "memory": "the farm's queue is full: its jobs and their inputs take their whole share of Redis's memory",
+}
 _CANCELLED = ending_of(failed(FAILURE_KIND_CANCELLED, "the compile was cancelled"))
 
 
@@ -80,21 +85,18 @@ async def submit(
         "timeout": repr(float(order.timeout_seconds)),
         "skip_cache": order.skip_cache,
         "quota": {"farm": order.quota.farm, "tenant": order.quota.tenant},
+        "max_memory": backend.max_memory,
         "attended": mode is not Mode.ALONE,
         "fields": ("inline_bytes", order.inline_bytes, *mode.value),
     }
     verdict, *details = [word.decode() for word in await backend.run("submit", argument)]
     if verdict == "full":
-        raise FullError(
-            f"this tenant already has its {order.quota.tenant} jobs in flight"
-            if details == ["tenant"]
-            else f"the farm's queue is full, at {order.quota.farm} jobs"
-        )
+        raise FullError(_FULL[details[0]].format(quota=order.quota))
     if verdict == "missing":
         raise MissingBlobError(f"the content {details[0].split(':')[-2]} is not in the store; upload it")
     for step, job in zip(missed, details, strict=False):
         log.info("job accepted", job=job, target=step.target, tenant=order.tenant)
-    return verdict == "accepted"
+    return bool(verdict == "accepted")
 
 
 async def read(backend: Backend, key: str, seen: Sequence[int] = ()) -> tuple[list[Standing], int]:

@@ -29,7 +29,7 @@ def celery_settings(address: Address, queue: str) -> dict[str, Any]:
         "socket_keepalive_options": _KEEPALIVE,
     }
     if address.service:
-        sentinels = {"socket_timeout": 1, "socket_connect_timeout": 1, "retry": None}
+        sentinels: dict[str, Any] = {"socket_timeout": 1, "socket_connect_timeout": 1, "retry": None}
         sentinels |= {**address.sentinel_login, **address.tls_options}
         transport |= {"master_name": address.service, "sentinel_kwargs": sentinels}
     return {

@@ -9,6 +9,12 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
+def setting(flag: str, prefix: str = "HINTFARM", **details: Any) -> Callable[[Command], Command]:
+    """An option that can also be set by a variable named after its flag."""
+    variable = f"{prefix}_{flag.removeprefix('--').replace('-', '_').upper()}"
+    return click.option(flag, envvar=variable, show_envvar=True, **details)
+
+
 def _checked_url(_context: click.Context, _parameter: click.Parameter, url: str | None) -> str | None:
     from hintfarm_store.address import Address
 
@@ -23,18 +29,14 @@ def _checked_url(_context: click.Context, _parameter: click.Parameter, url: str 
 
 def redis_options(command: Command) -> Command:
     """Give a command the parameters `redis: str` and `cache_redis: str | None`."""
-    command = click.option(
+    command = setting(
         "--cache-redis",
-        envvar="HINTFARM_CACHE_REDIS",
-        show_envvar=True,
         metavar="URL",
         callback=_checked_url,
         help="A second Redis for results and artifacts. Without it they lie beside the jobs.",
     )(command)
-    return click.option(
+    return setting(
         "--redis",
-        envvar="HINTFARM_REDIS",
-        show_envvar=True,
         metavar="URL",
         default="redis://127.0.0.1:6379",
         show_default=True,
@@ -46,18 +48,14 @@ def redis_options(command: Command) -> Command:
 
 def log_options(command: Command) -> Command:
     """Give a command the parameters `log_level` and `log_format`, for `configure_logging`."""
-    command = click.option(
+    command = setting(
         "--log-format",
-        envvar="HINTFARM_LOG_FORMAT",
-        show_envvar=True,
         type=click.Choice(["auto", "json", "text"], case_sensitive=False),
         default="auto",
         help="auto (the default) is text on a terminal, and one JSON object a line elsewhere.",
     )(command)
-    return click.option(
+    return setting(
         "--log-level",
-        envvar="HINTFARM_LOG_LEVEL",
-        show_envvar=True,
         type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
         default="info",
         show_default=True,

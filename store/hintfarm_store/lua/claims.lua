@@ -2,6 +2,7 @@
 
 local function start(id, slot)
   local class, queued_at = unpack(call('HMGET', job_key(id), 'class', 'queued_at'))
+  dequeue(id)
   observe('queue_wait_seconds|' .. class, math.max(now - queued_at, 0) / 1000)
   call('HSET', job_key(id), 'state', 'running', 'token', slot.token, 'worker', slot.worker)
   call('HINCRBY', job_key(id), 'attempts', 1)
@@ -13,7 +14,7 @@ end
 local function claim(slot)
   local id = call('HGET', CLAIMS, slot.token)
   if not id then
-    id = pop(slot.toolchain)
+    id = next_job(slot.toolchain)
     if not id then return false end
     start(id, slot)
   end

@@ -2,7 +2,7 @@
 -- its result moves to its waiters, which are submissions and other jobs.
 
 local FLIGHTS, CLAIMS, IN_FLIGHT = PREFIX .. 'flights', PREFIX .. 'claims', PREFIX .. 'in_flight'
-local ATTENDED, EVENTS = PREFIX .. 'attended', PREFIX .. 'events'
+local ATTENDED, EVENTS, HELD_BYTES = PREFIX .. 'attended', PREFIX .. 'events', PREFIX .. 'held_bytes'
 
 local function waiters_key(id) return PREFIX .. 'waiters:' .. id end
 local function kernels_key(id) return PREFIX .. 'kernels:' .. id end
@@ -12,9 +12,19 @@ local function inputs_key(id) return PREFIX .. 'inputs:' .. id end
 local function job_of(waiter) return string.match(waiter, '^' .. PREFIX .. 'job:(.*)') end
 local function split_link(link) return string.match(link, '^(.*)|(%d+)$') end
 
+local function stored_bytes(blob)
+  local bytes = 0
+  for index = 0, call('HLEN', blob) - 1 do bytes = bytes + call('HSTRLEN', blob, index) end
+  return bytes
+end
+
 local function hold(id, blobs)
   for _, blob in ipairs(blobs) do
-    if call('SADD', inputs_key(id), blob) == 1 then call('HINCRBY', HELD, blob, 1) end
+    if call('SADD', inputs_key(id), blob) == 1 and call('HINCRBY', HELD, blob, 1) == 1 then
+      local bytes = stored_bytes(blob)
+      call('HSET', HELD_BYTES, blob, bytes)
+      call('HINCRBY', HELD_BYTES, 'all', bytes)
+    end
     call('PERSIST', blob)
   end
 end
@@ -23,6 +33,8 @@ local function let_go(id)
   for _, blob in ipairs(call('SMEMBERS', inputs_key(id))) do
     if call('HINCRBY', HELD, blob, -1) <= 0 then
       call('HDEL', HELD, blob)
+      call('HINCRBY', HELD_BYTES, 'all', 0 - call('HGET', HELD_BYTES, blob))
+      call('HDEL', HELD_BYTES, blob)
       set_blob_lifetime(blob)
     end
   end

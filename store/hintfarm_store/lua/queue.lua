@@ -66,14 +66,13 @@ local function next_class(toolchain)
   return 'batch'
 end
 
--- Takes the next job off its queue. Tenants take turns within a class.
-local function pop(toolchain)
+-- The job whose turn it is. Tenants take turns within a class.
+local function next_job(toolchain)
   local class = next_class(toolchain)
   if not class then return nil end
   local tenant = call('ZRANGE', turns_key(toolchain, class), 0, 0)[1]
   local id = call('ZRANGE', queue_key(toolchain, class, tenant), 0, 0)[1]
   call('ZADD', turns_key(toolchain, class), next_number(), tenant)
-  dequeue(id)
   return id
 end
 

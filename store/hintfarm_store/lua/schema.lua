@@ -9,6 +9,7 @@
 -- In the jobs' Redis, with no TTL while the work lasts:
 --   blob:..., staging:...               as above, for uploads and the inputs of steps
 --   held                          hash  blob -> the number of jobs that keep it from expiring
+--   held_bytes                    hash  blob -> its stored size, and `all` -> their sum
 --   job:ID                        hash  name, tenant, toolchain, class, rank, timeout, parent, first and
 --                                       step (Step), state, queued_at, attempts, redone, seconds, kernels,
 --                                       not_before (skips the cache), quota (counts against one),

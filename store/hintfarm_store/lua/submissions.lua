@@ -8,6 +8,14 @@ local function past_quota(a, new)
   end
 end
 
+-- Jobs cannot be evicted. If they filled Redis, it would evict each result before anyone had read it. Batch
+-- work stops earlier, which leaves room for interactive requests.
+local function past_memory(a)
+  local job_bytes, share = 2048, a.class == 'batch' and 1 / 3 or 1 / 2
+  local used = (call('HGET', HELD_BYTES, 'all') or 0) + job_bytes * call('HLEN', FLIGHTS)
+  return a.max_memory > 0 and used > a.max_memory * share and 'memory'
+end
+
 -- Gives the reason not to take a request, if there is one. Otherwise its inputs are in place.
 local function refusal(a)
   local new = {}
@@ -17,7 +25,7 @@ local function refusal(a)
   if #new == 0 then return nil end
   local compiler, retired = unpack(call('HMGET', toolchain_key(a.toolchain), 'compiler', 'retired'))
   if retired or not compiler then return {'retired'} end
-  local share = past_quota(a, #new)
+  local share = past_quota(a, #new) or past_memory(a)
   if share then
     count('jobs|refused')
     return {'full', share}
@@ -62,6 +70,8 @@ end
 function operations.read(a)
   local submission, rows = record(a.key), {}
   if not submission.needs then return false end
+  even_when_full()
+  call('ZADD', ATTENDED, 'XX', now + GRACE_MS, a.key)
   for index = 1, tonumber(submission.needs) do
     local id = submission['child:' .. index]
     rows[index] = {submission['target:' .. index], submission['result:' .. index] or false}

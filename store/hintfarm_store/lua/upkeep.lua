@@ -70,7 +70,7 @@ end
 
 local function wind_up(toolchain, endings)
   for _ = 1, REAP_AT_MOST do
-    local id = pop(toolchain)
+    local id = next_job(toolchain)
     if id then
       finish(id, endings.retired)
     else

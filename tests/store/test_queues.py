@@ -1,0 +1,162 @@
+import asyncio
+
+import pytest
+
+from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL
+from hintfarm_store.errors import FullError, UnknownCompilerError
+from hintfarm_store.order import Quota
+from hintfarm_store.schema import BATCH_PASSES, CELERY_PREFIX, PREFIX
+from tests.store.rig import TENANT, with_rig
+
+
+async def retire_absent_toolchains(rig):
+    await rig.reap()
+    for key in rig.redis.keys(f"{PREFIX}toolchain:*"):
+        if rig.redis.hexists(key, "absent"):
+            rig.redis.hset(key, "absent", 0)
+    await rig.reap()
+
+
+@with_rig
+async def test_every_step_of_an_interactive_request_overtakes_a_backlog(rig):
+    for number in range(40):
+        await rig.submit(f"batch {number}", interactive=False, targets=map(str, range(50)))
+    [queue] = (await rig.store.status()).queues
+    assert (queue.compiler_version, queue.interactive, queue.batch) == ("3.14.0", 0, 2000)
+    await rig.submit("urgent")
+    await rig.hand.split(await rig.hand.take(), "kernel")
+    for name in ("kernel", "urgent", "batch 0"):
+        claim = await rig.hand.take()
+        assert claim.name == name
+        await rig.hand.finish(claim)
+
+
+@with_rig
+async def test_an_interactive_request_promotes_an_equal_job_and_its_children(rig):
+    for name in ("first", "begun", "queued"):
+        await rig.submit(name, interactive=False)
+    first, begun = await rig.hand.take(), await rig.hand.take()
+    await rig.hand.split(first, "first's kernel")
+    await rig.hand.split(begun, "kernel")
+    for name in ("begun", "queued"):
+        await rig.submit(name)
+    assert await rig.hand.drain() == ["kernel", "begun", "queued", "first's kernel", "first"]
+    assert rig.leftovers() == set()
+
+
+@with_rig
+async def test_batch_work_advances_under_interactive_load(rig):
+    for number in range(3 * BATCH_PASSES):
+        await rig.submit(f"interactive {number}")
+    for name in ("one", "two"):
+        await rig.submit(name, interactive=False)
+    served = await rig.hand.drain()
+    assert (served.index("one"), served.index("two")) == (BATCH_PASSES, 2 * BATCH_PASSES + 1)
+
+
+@with_rig
+async def test_what_has_begun_goes_before_what_is_new_in_the_order_given(rig):
+    kernels = [f"kernel {number}" for number in range(12, 0, -1)]
+    for name in ("begun", "new"):
+        await rig.submit(name, interactive=False)
+    await rig.hand.split(await rig.hand.take(), *kernels)
+    assert await rig.hand.drain() == [*kernels, "begun", "new"]
+
+
+@with_rig
+async def test_tenants_take_turns(rig):
+    for tenant, count in (("a", 4), ("b", 2)):
+        for number in range(count):
+            await rig.submit(f"{tenant}{number}", tenant=tenant)
+    assert await rig.hand.drain() == ["a0", "b0", "a1", "b1", "a2", "a3"]
+
+
+@with_rig
+async def test_quotas_refuse_only_new_jobs_of_their_own_priority(rig):
+    quota = Quota(farm=3, tenant=2)
+    await rig.cache("cached")
+    await rig.submit("one", quota=quota)
+    with pytest.raises(FullError, match="tenant"):
+        await rig.submit("too many targets", quota=quota, targets=["gfx942", "gfx950"])
+    await rig.submit("two", quota=quota)
+    await rig.submit("three", quota=quota, tenant="other")
+    with pytest.raises(FullError, match="queue is full"):
+        await rig.submit("four", quota=quota, tenant="third")
+    for name, fields in (("one", {}), ("cached", {}), ("batch", {"interactive": False})):
+        await rig.submit(name, quota=quota, **fields)
+    assert sorted(await rig.hand.drain()) == ["batch", "one", "three", "two"]
+    await rig.submit("larger than the quota", quota=quota, targets=["gfx942", "gfx950", "gfx1100"])
+
+
+@with_rig
+async def test_no_more_slots_are_woken_than_are_idle_and_a_lost_message_is_replaced(rig):
+    await rig.submit("source", targets=map(str, range(10)))
+    [messages] = rig.redis.keys(f"{CELERY_PREFIX}*")
+    assert rig.redis.llen(messages) == 2
+    rig.redis.delete(messages)
+    await rig.reap()
+    assert rig.redis.llen(messages) == 2
+
+
+@with_rig
+async def test_a_version_is_resolved_and_its_jobs_go_only_to_its_workers(rig):
+    old = await rig.add_worker("old", "3.9.0")
+    await rig.add_worker("nightly", "3.14.0rc20260101")
+    assert [each.version for each in await rig.store.compilers()] == ["3.14.0", "3.14.0rc20260101", "3.9.0"]
+    for wish, version in (("", "3.14.0"), ("3", "3.14.0"), ("3.9", "3.9.0"), ("3.9.0", "3.9.0")):
+        assert (await rig.store.compiler(wish)).version == version
+    with pytest.raises(UnknownCompilerError, match=r"'3\.1'; on offer: 3\.14\.0, .*3\.9\.0"):
+        await rig.submit("source", version="3.1")
+    await rig.submit("pinned", version="3.9")
+    await rig.submit("default")
+    assert (await old.drain(), await rig.hand.drain()) == (["pinned"], ["default"])
+
+
+@with_rig
+async def test_with_no_worker_alive_hits_are_served_and_jobs_wait(rig):
+    await rig.cache("cached", b"binary")
+    rig.expire("workers")
+    await retire_absent_toolchains(rig)
+    rig.store = await rig.add_gateway()
+    assert (await rig.store.status()).workers == []
+    assert (await rig.call("cached"))[0].cached
+    await rig.submit("source")
+    await retire_absent_toolchains(rig)
+    assert await (await rig.add_worker("second")).drain() == ["source"]
+
+
+@with_rig
+async def test_an_upgrade_moves_calls_to_the_new_build_and_ends_submissions_with_a_reason(rig):
+    submission, call = await rig.submit("submitted"), rig.call("called")
+    await rig.hand.split(await rig.hand.take(), "kernel")
+    while sum(queue.interactive for queue in (await rig.store.status()).queues) < 2:
+        await asyncio.sleep(0.005)
+    await rig.hand.claims.withdraw()
+    new = await rig.add_worker("new", revision="b")
+    await retire_absent_toolchains(rig)
+    # A kernel's failure goes to its parent, which then ends in the same way.
+    [result] = await rig.results(submission, TENANT)
+    assert result.failure.kind == FAILURE_KIND_INTERNAL
+    assert "left the farm" in result.failure.message
+    await new.finish(await new.take(), b"new")
+    assert (await call)[0].artifacts[0].data == b"new"
+    assert rig.leftovers() == set()
+
+
+@with_rig
+async def test_a_retired_version_is_refused_also_by_a_gateway_that_has_not_heard(rig):
+    old = await rig.add_worker("old", "3.13.0")
+    await rig.store.compiler("3.13")
+    await old.claims.withdraw()
+    await retire_absent_toolchains(rig)
+    with pytest.raises(UnknownCompilerError, match=r"on offer: 3\.14\.0$"):
+        await rig.call("source", version="3.13")
+
+
+@with_rig
+async def test_of_two_builds_of_a_version_the_live_one_that_joined_last_is_chosen(rig):
+    await asyncio.sleep(0.002)  # Redis's clock counts milliseconds.
+    new = await rig.add_worker("new", revision="b")
+    assert [each.pipeline_revision for each in await rig.store.compilers()] == ["b"]
+    await new.claims.withdraw()
+    assert [each.pipeline_revision for each in await rig.store.compilers()] == ["a"]
