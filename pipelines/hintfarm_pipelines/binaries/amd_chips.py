@@ -4,6 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from hintfarm.v1.kernel_report_pb2 import RocdlResources
+from hintfarm_pipelines.ranges.interval import ceildiv
 
 
 class Generation(IntEnum):
@@ -24,15 +25,16 @@ class Chip(NamedTuple):
     # waves of the native width: 64 on GFX9, 32 after it.
     vgprs: int
     vgpr_granule: int
-    # Of one compute unit.
+    # The step in which LDS is given out, and that of one compute unit.
+    lds_granule: int = 1024
     lds_bytes: int = 64 << 10
 
 
 CHIPS = {
-    "gfx908": Chip(0x30, Generation.GFX9, 10, 256, 4),
-    "gfx90a": Chip(0x3F, Generation.GFX9, 8, 512, 8),
-    "gfx942": Chip(0x4C, Generation.GFX9, 8, 512, 8),
-    "gfx950": Chip(0x4F, Generation.GFX9, 8, 512, 8, 160 << 10),
+    "gfx908": Chip(0x30, Generation.GFX9, 10, 256, 4, 512),
+    "gfx90a": Chip(0x3F, Generation.GFX9, 8, 512, 8, 512),
+    "gfx942": Chip(0x4C, Generation.GFX9, 8, 512, 8, 512),
+    "gfx950": Chip(0x4F, Generation.GFX9, 8, 512, 8, 1280, 160 << 10),
     "gfx1100": Chip(0x41, Generation.GFX11, 16, 1536, 24),
     "gfx1101": Chip(0x46, Generation.GFX11, 16, 1536, 24),
     "gfx1103": Chip(0x44, Generation.GFX11, 16, 1024, 16),
@@ -40,9 +42,12 @@ CHIPS = {
     "gfx1151": Chip(0x4A, Generation.GFX11, 16, 1536, 24),
     "gfx1200": Chip(0x48, Generation.GFX12, 16, 1536, 24),
     "gfx1201": Chip(0x4E, Generation.GFX12, 16, 1536, 24),
-    "gfx1250": Chip(0x49, Generation.GFX1250, 16, 1024, 16, 320 << 10),
+    "gfx1250": Chip(0x49, Generation.GFX1250, 16, 1024, 16, 2048, 320 << 10),
 }
+# On GFX9. Later chips give every wave the same SGPRs.
 _SGPRS_PER_SIMD = 800
+_SGPR_GRANULE = 16
+_TRAP_HANDLER_SGPRS = 16
 
 
 def occupancy(chip: Chip, needs: RocdlResources, wave_size: int, paired_units: bool) -> int:
@@ -54,24 +59,26 @@ def occupancy(chip: Chip, needs: RocdlResources, wave_size: int, paired_units: b
     granule = chip.vgpr_granule // narrowing
     limits = [
         chip.max_waves,
-        chip.vgprs // narrowing // (_ceil(max(needs.vgprs, 1), granule) * granule),
+        chip.vgprs // narrowing // _allocated(needs.vgprs, granule),
         _waves_of_whole_workgroups(chip, needs, wave_size, paired_units),
     ]
     if chip.generation == Generation.GFX9:
-        limits.append(_SGPRS_PER_SIMD // max(needs.sgprs, 1))
+        limits.append(_SGPRS_PER_SIMD // _allocated(needs.sgprs + _TRAP_HANDLER_SGPRS, _SGPR_GRANULE))
     return max(min(limits), 1)
 
 
 def _waves_of_whole_workgroups(chip: Chip, needs: RocdlResources, wave_size: int, paired_units: bool) -> int:
     units = 2 if paired_units else 1
     simds = 2 * units if chip.generation in (Generation.GFX11, Generation.GFX12) else 4
-    waves = _ceil(max(needs.max_flat_workgroup_size, 1), wave_size)
-    workgroups = min(chip.max_waves * simds // waves, chip.lds_bytes * units // max(needs.lds_bytes, 1))
+    waves = ceildiv(max(needs.max_flat_workgroup_size, 1), wave_size)
+    workgroups = chip.max_waves * simds // waves
+    if needs.lds_bytes:
+        workgroups = min(workgroups, chip.lds_bytes * units // _allocated(needs.lds_bytes, chip.lds_granule))
     if waves > 1:
         # Each workgroup of several waves holds one of a compute unit's barriers.
         workgroups = min(workgroups, 16 * units)
-    return _ceil(workgroups * waves, simds)
+    return ceildiv(workgroups * waves, simds)
 
 
-def _ceil(number: int, divisor: int) -> int:
-    return -(-number // divisor)
+def _allocated(need: int, granule: int) -> int:
+    return ceildiv(max(need, 1), granule) * granule

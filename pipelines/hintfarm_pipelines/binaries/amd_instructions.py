@@ -17,6 +17,7 @@ _Decoded = tuple[str, int]
 _LITERAL = 255
 _LITERAL64 = 254
 _S_NOP = 0xBF800000
+_ALIGNMENT_WORDS = 8
 
 # Formats of one length, by their first six bits.
 _GFX9_FORMATS = {
@@ -150,12 +151,15 @@ def instruction_mix(code: bytes, generation: Generation) -> InstructionMix:
     kinds = []
     at = 0
     while at < end:
+        if words[at] == _S_NOP == words[at + 1]:
+            # Several of these up to a boundary are padding, before a loop or after a kernel's preload stub.
+            after = next(index for index in range(at, end + 1) if words[index] != _S_NOP)
+            kinds += ["control"] * (after - at) if after % _ALIGNMENT_WORDS else []
+            at = after
+            continue
         kind, length = decode(words[at], words[at + 1])
         kinds.append(kind)
         at += length
-        # A kernel whose arguments are preloaded starts with a stub that jumps over its own padding.
-        while kind == "branch" and at < end and words[at] == _S_NOP:
-            at += 1
     if at * 4 != len(code):
         raise BinaryError("the code object is damaged: a kernel ends inside an instruction")
     classes = Counter(kinds)

@@ -1,4 +1,4 @@
-"""Warnings about what a kernel's binary shows."""
+"""Warnings about what a kernel's finished report shows."""
 
 from hintfarm._rules.targets import Target
 from hintfarm.v1.kernel_report_pb2 import KernelReport
@@ -24,6 +24,15 @@ def warn_of_spills(report: KernelReport) -> None:
             code="spill",
             message=f"the kernel spills {', and '.join(spilled)}. Smaller tiles, in a tuning spec or the "
             "source's lowering config, need fewer registers; so may hints on dynamic dimensions",
+        )
+
+
+def warn_of_scalarized_extensions(report: KernelReport) -> None:
+    if types := sorted({f"i{each.bits}" for each in report.narrow_extensions if each.scalarized}):
+        report.warnings.add(
+            code="scalarized-extension",
+            message=f"{' and '.join(types)} values are widened one at a time. Whole vectors need i2 or "
+            "i4, read along an innermost dimension that is static or hinted to be a multiple of 16",
         )
 
 

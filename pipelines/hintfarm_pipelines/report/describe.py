@@ -27,7 +27,7 @@ def configured(report: KernelReport, target: Target, export: ir.Operation, funct
     """Read a kernel that is still made of whole tensors: its arguments, its workload and its matmuls."""
     found = index_by_name(function)
     read_layout(report, export)
-    launch.read_workload(report, export, found)
+    launch.read_sources(report, export, found)
     matmuls = contractions.find_contractions(found)
     report.contraction = bool(matmuls)
     return Notes(target, contractions.find_obstacles(matmuls, export.parent.attributes["target"]))
@@ -45,6 +45,7 @@ def emitted(report: KernelReport, notes: Notes, function: ir.Operation) -> None:
     settle_hints(report, notes.target, EmittedFacts(function, found, report.constant_count))
     launch.list_constraints(report)
     if notes.target.backend == ROCDL:
+        narrow.check_extensions(report, found)
         report.flags.CopyFrom(count_flags(found))
 
 
@@ -53,4 +54,5 @@ def binary(report: KernelReport, notes: Notes, data: bytes) -> None:
     del report.workgroup_size[:]
     report.MergeFrom(binaries.read_kernel(notes.target, data, report.name))
     advice.warn_of_spills(report)
+    advice.warn_of_scalarized_extensions(report)
     advice.warn_of_idle_matrix_cores(report, notes.target, notes.obstacles)

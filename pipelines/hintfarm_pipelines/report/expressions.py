@@ -7,6 +7,7 @@ from typing import NamedTuple
 from iree.compiler import ir
 
 from hintfarm.v1.kernel_report_pb2 import Expression
+from hintfarm_pipelines.ranges.assumptions import ASSUME
 from hintfarm_pipelines.ranges.syntax import literal, producer
 
 # Protobuf refuses messages that nest 100 deep, and a value that is used twice is written out twice.
@@ -34,7 +35,6 @@ _AFFINE = {
     ir.AffineCeilDivExpr: "ceildiv",
     ir.AffineModExpr: "mod",
 }
-_SAME_VALUE = ("util.assume.int", "iree_tensor_ext.dispatch.workload.ordinal")
 _CASTS = ("arith.index_castui", "arith.index_cast", "arith.extui", "arith.extsi", "arith.trunci")
 
 
@@ -58,8 +58,14 @@ class Term(NamedTuple):
         return self.op == "sub" or self.value < 0 or any(each.may_be_negative() for each in self.operands)
 
 
-def term_of(value: ir.Value, workload: Sequence[ir.Value] = (), depth: int = 0) -> Term:
-    """Follow a value back to literals, push constants and the values of `workload`."""
+def term_of_constants(ordinals: Sequence[int]) -> Term:
+    """The value in one push constant, or in a low and a high one."""
+    low, *high = (Term("constant", each) for each in ordinals)
+    return _apply("add", low, _apply("mul", high[0], Term("literal", 1 << 32))) if high else low
+
+
+def term_of(value: ir.Value, workload: Sequence[ir.Value], depth: int = 0) -> Term:
+    """Follow a value back to literals and the values of `workload`."""
     if depth > _MAX_DEPTH:
         raise NotExpressibleError("a calculation that is too long")
     if (number := literal(value)) is not None:
@@ -69,9 +75,7 @@ def term_of(value: ir.Value, workload: Sequence[ir.Value] = (), depth: int = 0) 
         if value not in workload:
             raise NotExpressibleError("a value that is not part of the workload")
         return Term("workload", workload.index(value))
-    if operation.name == "hal.interface.constant.load":
-        return Term("constant", operation.attributes["ordinal"].value)
-    if operation.name in _SAME_VALUE:
+    if operation.name == ASSUME:
         return term_of(operation.operands[value.result_number], workload, depth + 1)
     if operation.name not in _ARITH and operation.name not in _CASTS and operation.name not in _SPECIAL:
         raise NotExpressibleError(f"`{operation.name}`")
@@ -125,14 +129,6 @@ def _shift(operation: ir.Operation, operands: list[Term]) -> Term:
     return _apply(op, shifted, Term("literal", 1 << distance.value))
 
 
-def _join_words(operation: ir.Operation, operands: list[Term]) -> Term:
-    """`low | high << 32`, in which a 64-bit value arrives. No other `or` is sure to be a sum."""
-    low, high = sorted(operands, key=lambda each: each.op != "constant")
-    if low.op != "constant" or high.op != "mul" or high.operands[1] != Term("literal", 1 << 32):
-        raise NotExpressibleError(f"`{operation.name}`")
-    return _apply("add", low, high)
-
-
 def _divide_toward_zero(operation: ir.Operation, operands: list[Term]) -> Term:
     number, divisor = operands
     if divisor.may_be_negative():
@@ -153,7 +149,6 @@ _SPECIAL = {
     "arith.shli": _shift,
     "arith.shrui": _shift,
     "arith.shrsi": _shift,
-    "arith.ori": _join_words,
     "arith.divsi": _divide_toward_zero,
     "arith.remsi": _divide_toward_zero,
 }

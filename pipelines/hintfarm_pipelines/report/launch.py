@@ -1,22 +1,21 @@
 """The launch contract: what a caller of the raw kernel must pass, and how many workgroups to start."""
 
-from contextlib import suppress
-
 from iree.compiler import ir
 
 from hintfarm.v1.kernel_report_pb2 import Constraint, KernelReport
+from hintfarm_pipelines.ranges.arguments import WORKLOAD
 from hintfarm_pipelines.ranges.syntax import Index
-from hintfarm_pipelines.report.expressions import NotExpressibleError, term_of
+from hintfarm_pipelines.ranges.workload import read_workload, workload_values
+from hintfarm_pipelines.report.expressions import NotExpressibleError, term_of, term_of_constants
 
 
-def read_workload(report: KernelReport, export: ir.Operation, function: Index) -> None:
+def read_sources(report: KernelReport, export: ir.Operation, function: Index) -> None:
     """Say which push constants hold each value of the workload. Lowering removes the marks that tell."""
-    workload = [report.launch.workload.add() for _ in _workload(export)]
-    for mark in function["iree_tensor_ext.dispatch.workload.ordinal"]:
-        ordinal = mark.attributes["ordinal"].value
-        if 0 <= ordinal < len(workload):
-            with suppress(NotExpressibleError):
-                workload[ordinal].CopyFrom(term_of(mark.operands[0]).message())
+    arguments = read_workload(export, function[WORKLOAD]).arguments
+    for place in range(len(_workload(export))):
+        source = report.launch.workload.add()
+        if place in arguments:
+            source.CopyFrom(term_of_constants(arguments[place].constants).message())
 
 
 def read_count(report: KernelReport, export: ir.Operation, function: ir.Operation) -> None:
@@ -50,6 +49,5 @@ def _dispatch_config(name: str, function: ir.Operation) -> ir.Operation | None:
 
 
 def _workload(holder: ir.Operation) -> list[ir.Value]:
-    """The arguments of a count region, without the device that comes first."""
     blocks = holder.regions[0].blocks
-    return list(blocks[0].arguments)[1:] if len(blocks) else []
+    return workload_values(blocks[0]) if len(blocks) else []
