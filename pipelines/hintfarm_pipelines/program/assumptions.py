@@ -16,6 +16,7 @@ from hintfarm_pipelines.program.operations import at_line, descendants, emit
 from hintfarm_pipelines.ranges.assumptions import ASSUME
 from hintfarm_pipelines.ranges.syntax import bits, parameters, producer
 
+SYMBOLIC_SIZE = "torch.symbolic_int"
 # Names the location of an assumption that holds a caller's hint. The compiler keeps locations.
 _CALLER = "hintfarm.caller"
 
@@ -138,6 +139,16 @@ def check_assumptions(assumptions: Iterable[Assumption]) -> None:
         for row in assumption.rows:
             if cause := row.why_wrong(bits(assumption.operand)):
                 raise _refusal(assumption.operation, f"the hint <{_fields(row)}> is wrong: {cause}")
+
+
+def check_symbolic_sizes(module: ir.Operation) -> None:
+    """The same for torch's bounds, which IREE ignores when they contradict each other."""
+    for size in descendants(module, {SYMBOLIC_SIZE}):
+        least, most = (size.attributes[name].value for name in ("min_val", "max_val"))
+        if cause := why_empty(least, most, 1):
+            raise _refusal(
+                size, f"the hint {SYMBOLIC_SIZE} {size.attributes['symbol_name']} is wrong: {cause}"
+            )
 
 
 def strip_assumptions(root: ir.Operation) -> None:

@@ -19,7 +19,12 @@ _TARGET_IR = (
 def run_front(source: Source, outline: str) -> None:
     report = source.plan.report
     declared = signatures.declared_types(source.module)
-    source.advance("abi", "input")
+    # A dump from after the stream phase loses its dispatches, with no error, if it goes through that again.
+    is_scheduled = '"stream.cmd.execute"(' in outline
+    if is_scheduled:
+        source.plan.phase = "stream"
+    else:
+        source.advance("abi", "input")
     with source.workspace.stage("hints"), source.driver.context:
         for name, function in signatures.entry_points(source.module).items():
             report.functions.append(signatures.signature(name, function, declared.get(name, [])))
@@ -28,7 +33,11 @@ def run_front(source: Source, outline: str) -> None:
         apply_input_hints(source)
     if not report.functions:
         source.warn("nothing-public", "the program has no public function, so its module can do nothing")
-    flags = " ".join(source.options.flags)
-    if not any(word in flags for word in _TARGET_FLAGS) and not any(word in outline for word in _TARGET_IR):
+    if not is_scheduled and not _needs_target(source, outline):
         devices.leave_open(source.module)
         source.advance("stream", "dispatches")
+
+
+def _needs_target(source: Source, outline: str) -> bool:
+    flags = " ".join(source.options.flags)
+    return any(word in flags for word in _TARGET_FLAGS) or any(word in outline for word in _TARGET_IR)

@@ -43,7 +43,7 @@ def apply_input_hints(source: Source) -> None:
     for hint in source.hints:
         for name, input_ in _named_by(hint, list(functions)):
             promises[name][input_].append(hint)
-    done = set()
+    done: set[ir.Value] = set()
     for name, function in entry_points(source.module).items():
         mine = assumptions_in(function) if own else []
         done.update(each.result for each in mine)

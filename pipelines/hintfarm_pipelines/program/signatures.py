@@ -61,19 +61,15 @@ def parameters(module: ir.Operation) -> list[Parameter]:
     found = {}
     for operation in descendants(module, {"util.global", "flow.tensor.constant"}):
         name = "initial_value" if operation.name == "util.global" else "value"
-        value = operation.attributes[name] if name in operation.attributes else None  # noqa: SIM401
+        if name not in operation.attributes:
+            continue
+        value = operation.attributes[name]
         # Weights have classes of their own, and are too large to print.
         if type(value) is ir.Attribute and (text := str(value)).startswith(_PARAMETERS):
-            # The bindings have no class for it. It is printed as <"scope"::"key"> or <"key">.
-            words = text.split('"')
-            scope, key = (words[1], words[3]) if words[2] == "::" else ("", words[1])
-            scope, key = _unescape(scope, module.context), _unescape(key, module.context)
+            # The bindings have no class for it. It prints unescaped, as <"scope"::"key"> or <"key">.
+            scope, _, key = text.partition('<"')[2].rpartition('">')[0].rpartition('"::"')
             found[scope, key] = Parameter(scope=scope, key=key, type=_value_type(value.type))
     return list(found.values())
-
-
-def _unescape(text: str, context: ir.Context) -> str:
-    return str(ir.Attribute.parse(f'"{text}"', context).value) if "\\" in text else text
 
 
 def _value_type(type_: ir.Type) -> ValueType:

@@ -13,7 +13,13 @@ from hintfarm.v1.step_pb2 import Plan, Step
 from hintfarm_pipelines.driver import Driver, position
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import children
-from hintfarm_pipelines.program.assumptions import Assumption, assumptions_in, check_assumptions
+from hintfarm_pipelines.program.assumptions import (
+    SYMBOLIC_SIZE,
+    Assumption,
+    assumptions_in,
+    check_assumptions,
+    check_symbolic_sizes,
+)
 from hintfarm_pipelines.program.operations import at_line, descendants
 from hintfarm_pipelines.program.screening import outline, screen
 from hintfarm_pipelines.ranges.assumptions import ASSUME
@@ -77,6 +83,8 @@ def read_source(step: Step, driver: Driver, workspace: Workspace) -> tuple[Sourc
         source.plan.report.form = _form(module)
         if ASSUME in text:
             source.note_hints(assumptions_in(module))
+        if SYMBOLIC_SIZE in text:
+            check_symbolic_sizes(module)
     return source, text
 
 

@@ -8,14 +8,11 @@ from tests.pipelines.program.sources import DISPATCH, FAULTS, MATMUL, artifact, 
 from tests.support import vulkan
 
 CALLS_A_KERNEL = (
-    DISPATCH.replace("source public", "source private")
+    (FAULTS / "exe_hint_ok.mlir").read_text().replace("source public", "source private")
     + """
-func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
-  %c0 = arith.constant 0 : index
-  %n = tensor.dim %x, %c0 : tensor<?xf32>
-  %word = arith.index_cast %n : index to i32
-  %y = flow.dispatch @scale::@double[%n](%word, %x) : (i32, tensor<?xf32>{%n}) -> tensor<?xf32>{%n}
-  return %y : tensor<?xf32>
+func.func @main(%x: tensor<64xi32>, %n: i32) -> tensor<64xi32> {
+  %y = flow.dispatch @kernel::@main(%n, %x) : (i32, tensor<64xi32>) -> %x
+  return %y : tensor<64xi32>
 }
 """
 )
@@ -57,9 +54,8 @@ def test_the_way_a_dispatch_is_saved_does_not_change_its_kernel(split, save):
 
 def test_a_program_can_call_a_hand_written_kernel(compile_local):
     result = compile_local(CALLS_A_KERNEL, "vulkan")
-    x = np.arange(128, dtype=np.float32)
-    np.testing.assert_array_equal(vulkan.run(result, x), 2 * x)
-    assert [each.name for each in result.kernels] == ["double"]
+    assert vulkan.run(result, np.zeros(64, np.int32), 96).tolist() == [96] + [0] * 63
+    assert [each.name for each in result.kernels] == ["main"]
 
 
 def test_a_program_with_no_dispatch_gives_a_module(compile_local):
@@ -71,7 +67,7 @@ def test_a_program_with_no_dispatch_gives_a_module(compile_local):
 
 def test_external_parameters_are_listed(split):
     source = """
-    util.global private @w = #stream.parameter.named<"model"::"layer \\"0\\""> : tensor<4xf32>
+    util.global private @w = #stream.parameter.named<"model"::"layer.0.größe"> : tensor<4xf32>
     util.global private @b = #stream.parameter.named<"bias"> : tensor<4xf32>
     func.func @main() -> (tensor<4xf32>, tensor<4xf32>) {
       %w = util.global.load @w : tensor<4xf32>
@@ -79,7 +75,7 @@ def test_external_parameters_are_listed(split):
       return %w, %b : tensor<4xf32>, tensor<4xf32>
     }"""
     found = [(each.scope, each.key, list(each.type.shape)) for each in split(source).plan.report.parameters]
-    assert found == [("model", 'layer "0"', [4]), ("", "bias", [4])]
+    assert found == [("model", "layer.0.größe", [4]), ("", "bias", [4])]
 
 
 def test_a_program_that_nobody_can_call_gets_a_warning(split):

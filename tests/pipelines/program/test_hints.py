@@ -102,7 +102,11 @@ def test_a_push_constant_without_a_hint_gets_one(compile_local):
         (DISPATCH, ["const0=..4294967296"], "does not fit in 32 bits"),
         (DISPATCH, ["const0=1..63"], "line 21: no value keeps both"),
         (SCALARS.replace("umax = 9", "umax = 4294967296"), [], "line 7: the hint"),
-        (TORCH.replace("min_val = 4", "min_val = 65"), [], "line 5: the hint <umin = 65, umax = 64>"),
+        (
+            TORCH.replace("min_val = 4", "min_val = 65"),
+            [],
+            'line 4: the hint torch.symbolic_int "s" is wrong',
+        ),
         ((FAULTS / "hint_min_above_max.mlir").read_text(), [], "line 5: the hint <umin = 4096, umax = 16>"),
         (
             (FAULTS / "hint_udiv_above_umax.mlir").read_text(),
@@ -169,7 +173,7 @@ def test_torchs_symbolic_shapes_are_guarded(compile_local):
 
     assert multiply(64, 64).tolist() == [6] * 64
     for sizes, message in (
-        ((68, 68), r"broken hint 4\.\.64 on main:arg\d.dim0"),
+        ((68, 68), r"broken hint 1\.\.64 on main:arg\d.dim0"),
         ((6, 6), "broken hint arg2.dim0=%4"),
         ((8, 12), "is not the size that the source binds it to"),
     ):

@@ -36,31 +36,18 @@ def test_names_places_and_comments_do_not_change_a_kernel(split, base):
     assert keys(split(f"module @model {{ {renamed} }}")) == keys(base)
 
 
-def test_a_dispatchs_number_does_not_change_its_kernel(split):
-    first = "func.func @a(%x: tensor<4xf32>) -> tensor<4xf32> { %y = math.exp %x : tensor<4xf32>\n"
-    alone = split(first + "return %y : tensor<4xf32> }")
-    second = split(
-        "func.func @b(%i: tensor<8xi32>, %x: tensor<4xf32>) -> (tensor<8xi32>, tensor<4xf32>) {\n"
-        "%j = arith.muli %i, %i : tensor<8xi32>\n%y = math.exp %x : tensor<4xf32>\n"
-        "return %j, %y : tensor<8xi32>, tensor<4xf32> }"
-    )
-    assert keys(alone) < keys(second)
-    assert "b_dispatch_1_elementwise_4_f32" in second.plan.kernels[1].exports[0].dispatches
-
-
-def test_a_deeper_model_shares_its_repeated_kernel_and_the_report_shows_how(split, base):
-    deeper = split(layers(6))
-    assert deeper.plan.kernels[1].executable == base.plan.kernels[1].executable
-    assert len(keys(deeper) & keys(base)) >= 2
-    exact = [
-        [hint.widened_from for hint in each.plan.kernels[1].exports[0].hints if hint.HasField("widened_from")]
-        for each in (base, deeper)
-    ]
-    assert exact[0] and exact[0] != exact[1]
+def test_a_deeper_model_has_the_same_kernels_under_other_numbers(split, base):
+    deeper = split(layers(5))
+    assert keys(deeper) == keys(base)
+    numbered = [list(each.plan.kernels[2].exports[0].dispatches) for each in (base, deeper)]
+    assert numbered == [["main_dispatch_4_map_D_f32"], ["main_dispatch_6_map_D_f32"]]
+    hints = deeper.plan.kernels[1].exports[0].hints
+    assert [hint.widened_from.max for hint in hints if hint.HasField("widened_from")] == [256, 256]
+    assert any("<umin = 0, umax = 2147483584, udiv = 64>" in each for each in deeper.dispatches)
 
 
 def test_stock_keeps_the_offsets_of_each_call(split):
-    shallow, deep = (split(layers(count), pipeline="stock").plan.kernels[1] for count in (3, 6))
+    shallow, deep = (split(layers(count), pipeline="stock").plan.kernels[1] for count in (3, 5))
     assert shallow.executable != deep.executable
 
 
@@ -79,7 +66,7 @@ def test_a_hint_changes_a_kernel_but_not_its_fingerprint(split, base):
 
 def test_only_the_options_that_reach_code_generation_change_a_kernel(split, base):
     assert keys(split(layers(3), no_guards=True, flags=["--iree-hal-memoization=false"])) == keys(base)
-    assert not keys(split(layers(3), flags=["--iree-llvmgpu-enable-prefetch"])) & keys(base)
+    assert not keys(split(layers(3), flags=["--iree-rocm-llvm-slp-vec"])) & keys(base)
 
 
 def test_weights_inside_a_kernel_change_it(split):

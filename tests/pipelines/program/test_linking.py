@@ -11,20 +11,17 @@ from tests.pipelines.program.sources import FAULTS, MATMUL, iree, layers, native
 from tests.support import vulkan
 
 PADDING = "// Padding.\n" * (SHARED_FRONT_BYTES // 10)
-ROWS = """
-func.func @main(%x: tensor<4x512xf32>) -> tensor<4xf32> {
-  %zeros = arith.constant dense<0.0> : tensor<4xf32>
-  %y = linalg.reduce { arith.addf } ins(%x : tensor<4x512xf32>) outs(%zeros : tensor<4xf32>) dimensions = [1]
-  return %y : tensor<4xf32>
-}
-"""
+# It needs cooperative matrices, which fix the size of a subgroup.
+HALVES = MATMUL.replace("?", "64").replace("(%rows)", "()").replace("f32", "f16")
 SPEC = """
 module @spec attributes {transform.with_named_sequence} {
   transform.named_sequence @tune(%root: !transform.any_op {transform.readonly}) -> !transform.any_op
       attributes {iree_codegen.tuning_spec_entrypoint} {
-    %op = transform.structured.match ops{["linalg.matmul"]} in %root : (!transform.any_op) -> !transform.any_op
+    %op = transform.structured.match ops{["linalg.generic", "linalg.matmul"]} in %root
+        : (!transform.any_op) -> !transform.any_op
     %info = transform.param.constant #iree_codegen.compilation_info<
-      lowering_config = #iree_gpu.lowering_config<{workgroup = [1, 128, 0], thread = [1, 1, 0], reduction = [0, 0, 4]}>,
+      lowering_config = #iree_gpu.lowering_config<{
+        workgroup = [1, 128, 0], thread = [1, 1, 0], reduction = [0, 0, 4]}>,
       translation_info = #iree_codegen.translation_info<
         pipeline = #iree_gpu.pipeline<TileAndFuse> workgroup_size = [128, 1, 1] subgroup_size = 64>
     > -> !transform.any_param
@@ -65,9 +62,9 @@ def test_a_vulkan_module_asks_for_the_subgroup_size_that_iree_would(compile_loca
         (size,) = struct.unpack_from("<Q", module, start + 8)
         return [each.subgroup_size for each in pipelines(module[start : start + 64 + size]).values()]
 
-    expected = sizes(native(ROWS, "vulkan-rdna3"))
+    expected = sizes(native(HALVES, "vulkan-rdna3"))
     assert all(expected)
-    assert sizes(vmfb(compile_local(ROWS, "vulkan-rdna3"))) == expected
+    assert sizes(vmfb(compile_local(HALVES, "vulkan-rdna3"))) == expected
 
 
 def test_targets_share_the_front_end_of_a_large_source(split):

@@ -1,7 +1,7 @@
 import pytest
 
 from hintfarm.v1 import blob_pb2, compile_pb2, report_pb2
-from tests.pipelines.program.sources import DISPATCH, FAULTS, MATMUL, artifact, native
+from tests.pipelines.program.sources import FAULTS, MATMUL, artifact, native
 
 STATIC = "func.func @main(%x: tensor<256xf32>) -> tensor<256xf32> {\n%y = math.exp %x : tensor<256xf32>\nreturn %y : tensor<256xf32> }"  # noqa: E501
 # EF_AMDGPU_MACH, in the low byte of an ELF header's flags.
@@ -80,15 +80,15 @@ def test_a_matrix_instruction_that_the_target_lacks_is_named(split):
 
 
 def test_a_finished_binary_is_never_passed_on(split):
-    finished = native(DISPATCH, "vulkan", "--compile-to=hal")
+    finished = native(STATIC, "vulkan", "--compile-to=hal")
     failure = split(finished).failure
     assert failure.kind == compile_pb2.FAILURE_KIND_TIED_TO_TARGET
     assert "hal.executable.binary" in failure.message
 
 
-def test_a_flag_that_needs_the_target_early_gets_it(split):
-    source = MATMUL.replace("256", "250").replace("?", "30").replace("(%rows)", "()")
-    flag = (
-        "--iree-preprocessing-pass-pipeline=builtin.module(util.func(iree-preprocessing-pad-to-intrinsics))"
-    )
-    assert any("32x128x252" in each.label for each in split(source, flags=[flag]).steps)
+def test_data_tiling_sees_the_target_and_ties_a_dispatch_to_it(split):
+    dispatches = split(MATMUL, flags=["--iree-opt-data-tiling"]).dispatches
+    assert all("encoding_info" in each for each in dispatches)
+    failure = split(dispatches[0], "gfx1100").failure
+    assert failure.kind == compile_pb2.FAILURE_KIND_TIED_TO_TARGET
+    assert "a data-tiled layout" in failure.message

@@ -22,10 +22,9 @@ def script(line):
 
 
 WAYS_OUT = {
-    "object": DISPATCH.replace(
-        "@scale {",
-        f'@scale attributes {{objects = #hal.executable.objects<{{#hal.executable.target<"rocm", "rocm-hsaco-fb"> = [{OBJECT}]}}>}} {{',  # noqa: E501
-    ),
+    "object": f"""hal.executable private @outside {{
+      hal.executable.variant public @amd target(<"rocm", "rocm-hsaco-fb">) objects([{OBJECT}]) {{}}
+    }}""",
     "object, nested and escaped": with_attribute(
         f"x.y = [{{z = {OBJECT.replace('path', chr(34) + chr(92) + '70ath' + chr(34))}}}]"
     ),
@@ -41,8 +40,8 @@ WAYS_OUT = {
     "codegen pipeline": with_attribute('x.y = #iree_codegen.pass_pipeline<"canonicalize">'),
     "serialised spec": with_attribute("iree_codegen.tuning_spec_mlirbc = dense<0> : vector<4xi8>"),
     "registered pass": script(
-        '%0 = transform.apply_registered_pass "iree-util-link-modules" with options = {"link-module" = "FILE"} '
-        "to %op : (!transform.any_op) -> !transform.any_op"
+        '%0 = transform.apply_registered_pass "iree-util-link-modules" with options = '
+        '{"link-module" = "FILE"} to %op : (!transform.any_op) -> !transform.any_op'
     ),
 }
 
