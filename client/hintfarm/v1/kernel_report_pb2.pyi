@@ -152,6 +152,7 @@ class KernelReport(_message.Message):
     CONTRACTION_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     STAGES_FIELD_NUMBER: _builtins.int
+    CODE_SHA256_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The symbol in the code object, or the SPIR-V entry point."""
     artifact: _builtins.str
@@ -165,6 +166,8 @@ class KernelReport(_message.Message):
     """Bytes of machine code, or of the SPIR-V module."""
     contraction: _builtins.bool
     """It computes a matmul, a convolution or attention; `instructions.matrix` says if on matrix cores."""
+    code_sha256: _builtins.str
+    """A hash of its machine code or SPIR-V without its name. It is equal for kernels that run the same code."""
     @_builtins.property
     def dispatches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """IREE's names for the program's dispatches that run it."""
@@ -221,10 +224,11 @@ class KernelReport(_message.Message):
         contraction: _builtins.bool = ...,
         warnings: _abc.Iterable[Global___Warning] | None = ...,
         stages: _abc.Iterable[Global___StageTime] | None = ...,
+        code_sha256: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["flags", b"flags", "instructions", b"instructions", "launch", b"launch", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact", "bindings", b"bindings", "code_size", b"code_size", "constant_count", b"constant_count", "contraction", b"contraction", "dispatches", b"dispatches", "fingerprint", b"fingerprint", "flags", b"flags", "hints", b"hints", "ids", b"ids", "instructions", b"instructions", "launch", b"launch", "loops", b"loops", "name", b"name", "narrow_extensions", b"narrow_extensions", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv", "stages", b"stages", "subgroup_size", b"subgroup_size", "warnings", b"warnings", "workgroup_size", b"workgroup_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact", "bindings", b"bindings", "code_sha256", b"code_sha256", "code_size", b"code_size", "constant_count", b"constant_count", "contraction", b"contraction", "dispatches", b"dispatches", "fingerprint", b"fingerprint", "flags", b"flags", "hints", b"hints", "ids", b"ids", "instructions", b"instructions", "launch", b"launch", "loops", b"loops", "name", b"name", "narrow_extensions", b"narrow_extensions", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv", "stages", b"stages", "subgroup_size", b"subgroup_size", "warnings", b"warnings", "workgroup_size", b"workgroup_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_resources: _TypeAlias = _typing.Literal["rocdl", "spirv"]  # noqa: Y015
     _WhichOneofArgType_resources: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015

@@ -1,11 +1,12 @@
 """Read an AMD code object: an ELF file whose note describes each kernel in MessagePack."""
 
+import hashlib
 import io
 from typing import Any
 
 import msgpack
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import NoteSection, SymbolTableSection
+from elftools.elf.sections import NoteSection, Symbol
 
 from hintfarm.v1.kernel_report_pb2 import KernelReport, RocdlResources
 from hintfarm_pipelines.binaries.amd_chips import CHIPS, occupancy
@@ -13,6 +14,8 @@ from hintfarm_pipelines.binaries.amd_instructions import instruction_mix
 from hintfarm_pipelines.binaries.errors import BinaryError
 
 _ARCHITECTURES = {chip.machine: name for name, chip in CHIPS.items()}
+# The distance from a descriptor to its code, which moves with the length of the names.
+_ENTRY_OFFSET = slice(16, 24)
 
 
 def read_kernel(binary: bytes, name: str, architecture: str) -> KernelReport:
@@ -34,7 +37,9 @@ def _read_kernel(elf: ELFFile, name: str, architecture: str) -> KernelReport:
     if name not in kernels:
         raise BinaryError(f"the code object has no kernel {name!r}; it has {', '.join(kernels) or 'none'}")
     kernel, chip = kernels[name], CHIPS[architecture]
-    code = _code(elf, next(elf.iter_sections("SHT_DYNSYM")), name)
+    symbols = {each.name: each for each in next(elf.iter_sections("SHT_DYNSYM")).iter_symbols()}
+    code = _contents(elf, symbols[name])
+    descriptors = [symbols[each[".symbol"]] for each in kernels.values()]
     needs = RocdlResources(
         vgprs=kernel[".vgpr_count"],
         agprs=kernel.get(".agpr_count"),
@@ -52,6 +57,7 @@ def _read_kernel(elf: ELFFile, name: str, architecture: str) -> KernelReport:
         workgroup_size=kernel.get(".reqd_workgroup_size"),
         subgroup_size=wave_size,
         code_size=len(code),
+        code_sha256=_code_hash(elf, symbols[kernel[".symbol"]], code, descriptors),
         instructions=instruction_mix(code, chip.generation),
         rocdl=needs,
     )
@@ -62,14 +68,26 @@ def _kernels(notes: NoteSection) -> dict[str, dict[str, Any]]:
     return {each[".name"]: each for each in msgpack.unpackb(note["n_descdata"]).get("amdhsa.kernels", ())}
 
 
-def _code(elf: ELFFile, symbols: SymbolTableSection, name: str) -> bytes:
-    symbol = next(each for each in symbols.iter_symbols() if each.name == name)
+def _contents(elf: ELFFile, symbol: Symbol) -> bytes:
     section = elf.get_section(symbol["st_shndx"])
     start = symbol["st_value"] - section["sh_addr"]
     if not 0 <= start <= section["sh_size"] - symbol["st_size"]:
-        raise BinaryError(f"the code object is damaged: {name!r} lies outside its section")
+        raise BinaryError(f"the code object is damaged: {symbol.name!r} lies outside its section")
     elf.stream.seek(section["sh_offset"] + start)
-    code: bytes = elf.stream.read(symbol["st_size"])
-    if len(code) != symbol["st_size"]:
-        raise BinaryError(f"the code object is damaged: {name!r} is cut short")
-    return code
+    contents: bytes = elf.stream.read(symbol["st_size"])
+    if len(contents) != symbol["st_size"]:
+        raise BinaryError(f"the code object is damaged: {symbol.name!r} is cut short")
+    return contents
+
+
+def _code_hash(elf: ELFFile, descriptor: Symbol, code: bytes, descriptors: list[Symbol]) -> str:
+    """Of the processor, the kernel's descriptor, the constant data beside the descriptors, and the code."""
+    settings = bytearray(_contents(elf, descriptor))
+    del settings[_ENTRY_OFFSET]
+    section = elf.get_section(descriptor["st_shndx"])
+    elf.stream.seek(section["sh_offset"])
+    constants = bytearray(elf.stream.read(section["sh_size"]))
+    for start in sorted((each["st_value"] - section["sh_addr"] for each in descriptors), reverse=True):
+        del constants[start : start + descriptor["st_size"]]
+    parts = [elf["e_flags"], bytes(settings), bytes(constants), code]
+    return hashlib.sha256(msgpack.packb(parts)).hexdigest()

@@ -25,6 +25,7 @@ TYPE_STRUCT = 30
 TYPE_POINTER = 32
 CONSTANT = 43
 FUNCTION = 54
+FUNCTION_END = 56
 VARIABLE = 59
 LOAD = 61
 STORE = 62
@@ -111,4 +112,6 @@ def _parse(binary: bytes) -> Module:
             section = module.code
         section.append(instruction)
         at = after
+    if module.code[-1:] != [[FUNCTION_END]]:
+        raise BinaryError("the SPIR-V module is damaged: it does not end with a whole function")
     return module

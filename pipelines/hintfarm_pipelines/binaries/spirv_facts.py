@@ -1,12 +1,16 @@
 """Read a kernel's figures from its SPIR-V module. IREE writes one entry point to a module."""
 
+import hashlib
 from collections import Counter
+from dataclasses import replace
 
 from hintfarm.v1.kernel_report_pb2 import FlagCounts, InstructionMix, KernelReport, SpirvResources
 from hintfarm_pipelines.binaries import spirv
 from hintfarm_pipelines.binaries.errors import BinaryError
 
 _LOCAL_SIZE = 17
+# OpName, OpMemberName, OpString
+_NAMES = (5, 6, 7)
 
 # Those that a Vulkan compute shader can declare. Any other is reported by its number.
 _CAPABILITIES = {
@@ -69,7 +73,7 @@ _CLASS_OPCODES = {
 }
 _CLASSES = {opcode: name for name, opcodes in _CLASS_OPCODES.items() for opcode in opcodes}
 # These give a function its form and do nothing: lines, its frame, variables, merges and labels.
-_STRUCTURE = frozenset((8, 317, spirv.FUNCTION, 55, 56, spirv.VARIABLE, 246, 247, 248))
+_STRUCTURE = frozenset((8, 317, spirv.FUNCTION, 55, spirv.FUNCTION_END, spirv.VARIABLE, 246, 247, 248))
 
 
 def read_kernel(binary: bytes, name: str) -> KernelReport:
@@ -85,6 +89,7 @@ def read_kernel(binary: bytes, name: str) -> KernelReport:
             name=name,
             workgroup_size=modes.get((entries[name], _LOCAL_SIZE)),
             code_size=len(binary),
+            code_sha256=_code_hash(module),
             flags=FlagCounts(nuw=decorations[spirv.NO_UNSIGNED_WRAP], nsw=decorations[spirv.NO_SIGNED_WRAP]),
             instructions=_instruction_mix(module),
             spirv=SpirvResources(
@@ -94,6 +99,15 @@ def read_kernel(binary: bytes, name: str) -> KernelReport:
                 workgroup_memory_bytes=_workgroup_memory(module),
             ),
         )
+
+
+def _code_hash(module: spirv.Module) -> str:
+    nameless = [
+        each[:3] + each[spirv.read_string(each, 3)[1] :] if each[0] == spirv.ENTRY_POINT else each
+        for each in module.declarations
+        if each[0] not in _NAMES
+    ]
+    return hashlib.sha256(replace(module, declarations=nameless).to_bytes()).hexdigest()
 
 
 def _instruction_mix(module: spirv.Module) -> InstructionMix:

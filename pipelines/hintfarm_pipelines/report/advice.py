@@ -1,6 +1,6 @@
 """Warnings about what a kernel's finished report shows."""
 
-from hintfarm._rules.targets import Target
+from hintfarm._rules.targets import ROCDL, Target
 from hintfarm.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.report.contractions import Obstacle
 
@@ -27,28 +27,36 @@ def warn_of_spills(report: KernelReport) -> None:
         )
 
 
-def warn_of_scalarized_extensions(report: KernelReport) -> None:
+def warn_of_scalarized_extensions(report: KernelReport, target: Target) -> None:
     if types := sorted({f"i{each.bits}" for each in report.narrow_extensions if each.scalarized}):
+        hint = "a multiple of 16" if target.backend == ROCDL else "one value"
         report.warnings.add(
             code="scalarized-extension",
             message=f"{' and '.join(types)} values are widened one at a time. Whole vectors need i2 or "
-            "i4, read along an innermost dimension that is static or hinted to be a multiple of 16",
+            f"i4, read along an innermost dimension that is static or hinted to be {hint}",
         )
 
 
 def warn_of_idle_matrix_cores(report: KernelReport, target: Target, obstacles: list[Obstacle]) -> None:
     if report.instructions.matrix or not obstacles:
         return
-    causes = []
-    for each in obstacles:
-        name = each.role if each.constant is None else f"{each.role} (const{each.constant})"
-        known = (
-            "has no divisor" if each.multiple == 1 else f"is only known to be a multiple of {each.multiple}"
-        )
-        causes.append(f"its dynamic dimension {name} {known}")
     tile = max(each.tile for each in obstacles)
+    if target.backend == ROCDL:
+        remedy = f"If the shapes that you serve allow it, hint a multiple of {tile}; see `hintfarm advise`"
+    else:
+        remedy = (
+            "On Vulkan no divisor is enough: IREE needs static shapes, with M, N and K in multiples of the "
+            "matrix instruction's. Compile once for each size, with a hint of one value"
+        )
+    causes = "; ".join(map(_cause, obstacles))
     report.warnings.add(
         code="no-matrix-cores",
-        message=f"a matmul does not use the matrix cores of {target.name}: {'; '.join(causes)}. If the "
-        f"shapes that you serve allow it, hint a multiple of {tile}; `hintfarm advise` finds the hint",
+        message=f"a matmul does not use the matrix cores of {target.name}: {causes}. {remedy}",
     )
+
+
+def _cause(obstacle: Obstacle) -> str:
+    role, constant, multiple, _ = obstacle
+    name = role if constant is None else f"{role} (const{constant})"
+    known = "has no divisor" if multiple == 1 else f"is only known to be a multiple of {multiple}"
+    return f"its dynamic dimension {name} {known}"

@@ -23,9 +23,9 @@ _MAX_STEPS = 32
 
 
 class Obstacle(NamedTuple):
-    """A dynamic dimension that is not known to hold whole tiles of a matrix instruction."""
+    """A dynamic dimension that stands between a matmul and the matrix cores."""
 
-    # M, N or K.
+    # M, N, K or batch.
     role: str
     # The push constant that holds it (its low word), if one alone does.
     constant: int | None
@@ -43,21 +43,28 @@ def find_contractions(function: Index) -> list[ir.Operation]:
     ]
 
 
-def find_obstacles(contractions: list[ir.Operation], target: ir.Attribute) -> list[Obstacle]:
-    """Nothing where the target has no matrix instruction for the operands' type: no hint helps there."""
+def find_obstacles(
+    contractions: list[ir.Operation], target: ir.Attribute, static_only: bool
+) -> list[Obstacle]:
+    """Nothing where the target has no matrix instruction for the operands' type: no hint helps there.
+
+    With `static_only` every dynamic dimension is one: IREE uses cooperative matrices only on static shapes.
+    """
     found = []
     for operation in contractions:
         dynamic = [
-            (role, _dynamic_size(operation, max(loops))) for role, loops in _roles(operation) if len(loops)
+            (role, size)
+            for role, loops in _roles(operation)
+            # A matrix instruction takes its tile from the innermost loop of each role.
+            for loop in (loops if static_only else sorted(loops)[-1:])
+            if (size := _dynamic_size(operation, loop)) is not None
         ]
-        dynamic = [(role, size) for role, size in dynamic if size is not None]
         tiles = _smallest_tile(target, operation.operands[0].type.element_type) if dynamic else {}
-        for role, size in dynamic:
-            if role in tiles and (multiple := _divisor(size)) % tiles[role]:
+        for role, size in dynamic if tiles else ():
+            multiple, tile = _divisor(size), tiles.get(role, 1)
+            if static_only or multiple % tile:
                 argument = argument_of(size)
-                found.append(
-                    Obstacle(role, argument.constants[0] if argument else None, multiple, tiles[role])
-                )
+                found.append(Obstacle(role, argument.constants[0] if argument else None, multiple, tile))
     return list(dict.fromkeys(found))
 
 
@@ -71,7 +78,7 @@ def _is_contraction(operation: ir.Operation) -> bool:
 
 
 def _roles(operation: ir.Operation) -> list[tuple[str, list[int]]]:
-    """The loops that make up M, N and K. Matrix instructions take their tiles from the innermost of each."""
+    """The loops that make up the batch, M, N and K."""
     if operation.name in _ATTENTION:
         maps = _maps(operation)
         found = iree_codegen.get_attention_op_detail(
@@ -79,8 +86,9 @@ def _roles(operation: ir.Operation) -> list[tuple[str, list[int]]]:
         )
         return [("M", found.m_dims), ("N", found.n_dims), ("K", found.k1_dims), ("K", found.k2_dims)]
     if linalg.isa_contraction_op(operation) and (found := linalg.infer_contraction_dimensions(operation)):
+        roles = [("batch", found.batch), ("M", found.m), ("N", found.n), ("K", found.k)]
         # IREE keeps a matrix-vector product off the matrix cores whatever its sizes.
-        return [("M", found.m), ("N", found.n), ("K", found.k)] if len(found.m) and len(found.n) else []
+        return roles if len(found.m) and len(found.n) else []
     return []
 
 

@@ -30,7 +30,8 @@ def configured(report: KernelReport, target: Target, export: ir.Operation, funct
     launch.read_sources(report, export, found)
     matmuls = contractions.find_contractions(found)
     report.contraction = bool(matmuls)
-    return Notes(target, contractions.find_obstacles(matmuls, export.parent.attributes["target"]))
+    hardware = export.parent.attributes["target"]
+    return Notes(target, contractions.find_obstacles(matmuls, hardware, static_only=target.backend != ROCDL))
 
 
 def lowered(report: KernelReport, notes: Notes, export: ir.Operation, function: ir.Operation) -> None:
@@ -54,5 +55,5 @@ def binary(report: KernelReport, notes: Notes, data: bytes) -> None:
     del report.workgroup_size[:]
     report.MergeFrom(binaries.read_kernel(notes.target, data, report.name))
     advice.warn_of_spills(report)
-    advice.warn_of_scalarized_extensions(report)
+    advice.warn_of_scalarized_extensions(report, notes.target)
     advice.warn_of_idle_matrix_cores(report, notes.target, notes.obstacles)

@@ -47,11 +47,7 @@ def _settle(hint: HintReport, target: Target, facts: EmittedFacts) -> None:
 
 def _found(hint: HintReport, wanted: Bounds, facts: EmittedFacts) -> _Found:
     if not hint.constants:
-        # Nothing ties a computed value to its hint but the numbers.
-        for subject, stated in facts.stated.items():
-            if not isinstance(subject, tuple) and not _missing(wanted, reduce(Bounds.both, stated.values())):
-                return stated
-        return {}
+        return _found_anywhere(wanted, facts)
     found = dict(facts.stated.get(tuple(hint.constants), {}))
     if len(hint.constants) == 2:
         low, high = (facts.stated.get((ordinal,), {}) for ordinal in hint.constants)
@@ -64,6 +60,13 @@ def _found(hint: HintReport, wanted: Bounds, facts: EmittedFacts) -> _Found:
             if joined != _ANY:
                 found[kind] = found.get(kind, _ANY).both(joined)
     return found
+
+
+def _found_anywhere(wanted: Bounds, facts: EmittedFacts) -> _Found:
+    """Only its numbers tie a hint on a computed value, or one in a branch, to the code: take the closest."""
+    candidates = [(reduce(Bounds.both, each.values()), each) for each in facts.stated.values()]
+    covering = [(bounds, each) for bounds, each in candidates if not _missing(wanted, bounds)]
+    return max(covering, key=lambda pair: pair[0].maximum - pair[0].minimum)[1] if covering else {}
 
 
 def _join(low: Bounds, high: Bounds) -> Bounds:
@@ -109,7 +112,7 @@ def _why_dropped(hint: HintReport, target: Target, facts: EmittedFacts) -> str:
                 f"and the target {target.name}{ASSUME_SUFFIX}"
             )
         if not hint.constants:
-            return "SPIR-V is told only of push constants, and the kernel computes this value"
+            return "the SPIR-V states nothing of this value: IREE passes on only the hints of push constants"
         if len(hint.constants) == 2:
             return "IREE tells SPIR-V nothing of a value that is passed in two constants"
     if not hint.range.HasField("max") or hint.range.max >= WORD:
