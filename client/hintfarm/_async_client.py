@@ -10,7 +10,7 @@ from hintfarm._blobs import download
 from hintfarm._comparing import Arms, CompareOptions, Sources, compare
 from hintfarm._connect import Settings, destination
 from hintfarm._errors import RequestError
-from hintfarm._grpc import AsyncTransport
+from hintfarm._grpc_aio import AsyncTransport
 from hintfarm._link import Call
 from hintfarm._request import Options, Request, Source, listed
 from hintfarm._results import BatchItem, Response

@@ -118,7 +118,7 @@ class Call:
         pause = self._pause * random.uniform(0.75, 1)
         if link.reached and self._pause < _LONGEST_PAUSE <= 2 * self._pause:
             _log.warning(
-                "the farm is away (%s); trying again for up to %g s", status.message, link.retry_timeout
+                "the farm is away (%r); trying again for up to %g s", status.message, link.retry_timeout
             )
         await self._sleep(pause, status)
         self._outage += pause

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any, NamedTuple
 
 from google.protobuf.message import Message
@@ -132,9 +132,10 @@ async def _artifacts(call: Call, result: TargetResult) -> dict[str, bytes]:
 
 async def _send(call: Call, staged: Staged, attempt: Callable[[], Awaitable[T]]) -> T:
     for _ in range(EVICTIONS):
-        with suppress(MissingContentError):
+        try:
             return await call.retry(attempt)
-        await staged.upload(call)
+        except MissingContentError:
+            await staged.upload(call)
     return await call.retry(attempt)
 
 

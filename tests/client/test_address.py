@@ -111,6 +111,16 @@ def test_a_gateway_of_another_authority_is_not_trusted(guarded, keys):
         client.status(deadline=30)
 
 
+@pytest.mark.parametrize("trusted", [True, False], ids=["no certificate", "no TLS"])
+def test_a_refused_handshake_is_given_up_without_the_long_patience(guarded, keys, trusted):
+    ca = keys / "ca.pem" if trusted else None
+    with (
+        hintfarm.Client(guarded, tls_ca=ca, connect_timeout=0.2, retry_timeout=10**6) as client,
+        pytest.raises(hintfarm.UnavailableError),
+    ):
+        client.status(deadline=30)
+
+
 @pytest.mark.parametrize(("token", "status"), [("secret", 0), ("wrong", 2)])
 def test_the_command_takes_credentials_from_the_environment(guarded, keys, token, status, tmp_path):
     variables = {f"HINTFARM_{name.upper()}": path for name, path in holder(keys, "stranger").items()}

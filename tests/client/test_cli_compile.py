@@ -188,8 +188,18 @@ def test_a_cache_hit_loads_nothing_heavy(cli, farm, tmp_path):
     )
     assert "gfx942: cached" in ran.stdout
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
-    assert "grpc" in loaded
-    assert not loaded & {"celery", "importlib.metadata", "iree", "jinja2", "numpy", "psutil", "redis", "rich"}
+    assert "hintfarm._grpc" in loaded
+    assert not loaded & {
+        "asyncio.events",
+        "celery",
+        "importlib.metadata",
+        "iree",
+        "jinja2",
+        "numpy",
+        "psutil",
+        "redis",
+        "rich",
+    }
 
 
 def test_every_public_name_loads_without_the_farms_packages():

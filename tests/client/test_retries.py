@@ -5,9 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import hintfarm
+from hintfarm._address import Address
 from tests.support.cli import new_dispatch
 from tests.support.farm import Farm
-from tests.support.processes import wait_until
+from tests.support.meddler import Meddler, refuse
+from tests.support.processes import free_port, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -71,3 +73,26 @@ def test_a_farm_that_stays_away_is_given_up(own_farm):
         own_farm.remove(gateway)
         with pytest.raises(ConnectionError, match=gateway.address):
             client.capabilities(deadline=60)
+
+
+def client_of_name(monkeypatch, *records, **settings):
+    """A client of a name with several records, as gRPC sees one once it has resolved it."""
+    name = Address(f"ipv4:{','.join(records)}", tls=False, local=False)
+    monkeypatch.setattr("hintfarm._connect.parse_addresses", lambda *_: [name])
+    return hintfarm.Client("farm", **settings)
+
+
+def test_a_retry_goes_to_another_gateway_of_the_name(own_farm, monkeypatch):
+    with Meddler(own_farm.stub()) as sick:
+        sick.faults["GetStatus"] = [refuse("UNAVAILABLE")] * 1000
+        with client_of_name(monkeypatch, sick.address, own_farm.address) as client:
+            wait_until(lambda: client.status().workers and len(sick.received["GetStatus"]) > 1)
+
+
+def test_a_name_with_no_gateway_is_given_up_without_the_long_patience(monkeypatch):
+    records = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+    with (
+        client_of_name(monkeypatch, *records, connect_timeout=0.2, retry_timeout=10**6) as client,
+        pytest.raises(hintfarm.UnavailableError),
+    ):
+        client.status(deadline=30)

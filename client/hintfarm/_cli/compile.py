@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hintfarm._cli import FAILED, options
+from hintfarm._cli.quick_start import import_blocking_grpc
 from hintfarm._rules import limits
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def command(
 
     DIR/TARGET/ gets a .hsaco or .spv for each executable, report.json, and for a program module.vmfb.
     """
+    import_blocking_grpc()
     from hintfarm._cli import summary
     from hintfarm._files import to_json
 
@@ -104,6 +106,6 @@ def _compile(
     from hintfarm._cli.progress import CompileProgress
 
     progress = CompileProgress(targets) if show_progress else None
-    with farm.connect() as client, progress or nullcontext():
+    with progress or nullcontext(), farm.connect() as client:
         on_progress = progress.update if progress else None
         return client.compile(source, targets, on_progress=on_progress, **request)

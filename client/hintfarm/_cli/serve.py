@@ -65,4 +65,6 @@ def command(context: click.Context, /, listen: str, cache_size: str | None, **va
     plan = Plan(
         str(address), cache_size or DEFAULT_CACHE_SIZE, settings, values["drain_seconds"] + _GRACE_SECONDS
     )
-    Supervisor(Home.of_user("serve"), plan).run(lambda: click.echo(f"hintfarm is serving on {address}"))
+    Supervisor(Home.of_user("serve"), plan).run(
+        lambda: click.echo(f"hintfarm is serving on {address} (for --server)")
+    )

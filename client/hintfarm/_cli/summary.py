@@ -110,14 +110,10 @@ def _figures(kernel: KernelReport) -> dict[str, int | str]:
 
 
 def _fitted(names: Sequence[str], taken: int) -> Sequence[str]:
-    """On a terminal, shorten the names to the room that is left: first by IREE's prefix."""
+    """On a terminal, shorten the names to the room that is left."""
     if not sys.stdout.isatty():
         return names
     room = max(16, (os.get_terminal_size().columns or 80) - taken)
-    if max(map(len, names)) > room and len(names) > 1:
-        head, dispatch, _ = names[0].partition("_dispatch_")
-        if dispatch and all(name.startswith(head + dispatch) for name in names):
-            names = [f"…{name.removeprefix(head + dispatch)}" for name in names]
     return [name if len(name) <= room else f"{name[: room - 1]}…" for name in names]
 
 
