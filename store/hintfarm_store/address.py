@@ -7,7 +7,8 @@ from urllib.parse import urlsplit, urlunsplit
 from redis.connection import parse_url
 
 _SCHEMES = ("redis", "rediss", "unix", "redis+sentinel", "rediss+sentinel")
-_TLS = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile", "ssl_cert_reqs", "ssl_check_hostname")
+_FILES = ("ssl_ca_certs", "ssl_certfile", "ssl_keyfile")
+_TLS = (*_FILES, "ssl_cert_reqs", "ssl_check_hostname")
 _LOGIN = ("username", "password")
 _MALFORMED = "its port and database must be numbers; percent-encode any of `/?#@[]` in its password"
 _OPTIONS = ("db", *_LOGIN, *_TLS, "sentinel_username", "sentinel_password")
@@ -77,6 +78,10 @@ class Address:
     def tls_options(self) -> dict[str, Any]:
         """For redis-py's `Redis` and `Sentinel`."""
         return {} if self.tls is None else {"ssl": True, **self.tls}
+
+    @property
+    def files(self) -> list[str]:
+        return [self.tls_options[name] for name in _FILES if name in self.tls_options]
 
     def __str__(self) -> str:
         place = self.path or ",".join(f"{host}:{port}" for host, port in self.hosts)

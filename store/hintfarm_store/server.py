@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
+import hiredis
 import msgpack
 from redis import exceptions
 from redis.asyncio import Redis, Sentinel
+from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -20,6 +22,7 @@ _ANSWER_SECONDS = 3
 _SENTINEL_SECONDS = 0.5
 # Refusals that pass by themselves, or that an operator has to mend. Anything else is a fault of ours.
 _OUTAGES = ("BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "READONLY")
+_BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, OSError)
 _REFUSALS = (exceptions.ReadOnlyError, exceptions.MasterDownError, exceptions.NoPermissionError)
 
 
@@ -27,15 +30,14 @@ class Server:
     def __init__(self, address: Address) -> None:
         self.address = address
         self._sentinel: Sentinel | None = None
-        # redis-py's pool raises when it is empty, and does not wait.
+        self._idle: list[AbstractConnection] = []
         self._turns = asyncio.Semaphore(_CONNECTIONS)
-        # One retry, for a pooled connection that a restart has broken. Every script is safe to repeat.
-        options: dict[str, Any] = {"retry": Retry(NoBackoff(), 1), "protocol": 2, **address.tls_options}
+        options: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "protocol": 2, **address.tls_options}
         ours: dict[str, Any] = {**options, **address.login, "db": address.db, "socket_timeout": None}
         self.client: Redis
         if address.service:
             options |= {"socket_timeout": _SENTINEL_SECONDS, "socket_connect_timeout": _SENTINEL_SECONDS}
-            options |= {"retry": Retry(NoBackoff(), 0), **address.sentinel_login}
+            options |= address.sentinel_login
             self._sentinel = Sentinel(address.hosts, sentinel_kwargs=options, **ours)
             self.client = self._sentinel.master_for(address.service)
         elif address.path:
@@ -44,26 +46,48 @@ class Server:
             [(host, port)] = address.hosts
             self.client = Redis(host=host, port=port, **ours)
 
-    async def command(self, *words: object) -> Any:
+    async def command(self, *words: str | bytes | int) -> Any:
+        """Give Redis's answer as it came."""
         try:
             async with self._turns, asyncio.timeout(_ANSWER_SECONDS):
-                return await self.client.execute_command(*words)  # type: ignore[no-untyped-call]
-        except exceptions.OutOfMemoryError as error:
-            raise FullError("Redis is full, and holds nothing that it may evict") from error
+                return await self._exchange(hiredis.pack_command(words))
         except exceptions.ResponseError as error:
-            if "OOM command not allowed" in str(error):
+            if isinstance(error, exceptions.OutOfMemoryError) or "OOM command not allowed" in str(error):
                 raise FullError("Redis is full, and holds nothing that it may evict") from error
             if isinstance(error, _REFUSALS) or str(error).startswith(_OUTAGES):
                 raise UnavailableError("Redis refuses commands") from error
             raise
-        except (
-            exceptions.ConnectionError,
-            exceptions.TimeoutError,
-            exceptions.InvalidResponse,
-            OSError,
-        ) as error:
+        except (*_BROKEN, exceptions.InvalidResponse) as error:
+            await self._drop_idle()
             # The cause is for the operator's log. A caller need not learn where Redis is.
             raise UnavailableError("Redis cannot be reached") from error
+
+    async def _exchange(self, packed: bytes) -> Any:
+        # On the connection itself: the client's layers above it cost more CPU than the rest of a hit.
+        if self._idle:
+            try:
+                return await self._ask(self._idle.pop(), packed)
+            except _BROKEN:
+                # A restart breaks all idle connections at once. Every script is safe to repeat.
+                await self._drop_idle()
+        return await self._ask(self.client.connection_pool.make_connection(), packed)
+
+    async def _ask(self, connection: AbstractConnection, packed: bytes) -> Any:
+        try:
+            if not connection.is_connected:
+                # Sending would connect too, but without asking the Sentinels where to.
+                await connection.connect()
+            await connection.send_packed_command([packed], check_health=False)
+            answer = await connection.read_response()
+        except BaseException:
+            await connection.disconnect(nowait=True)
+            raise
+        self._idle.append(connection)
+        return answer
+
+    async def _drop_idle(self) -> None:
+        while self._idle:
+            await self._idle.pop().disconnect(nowait=True)
 
     async def run(self, script: Script, operation: str, argument: object = 0, *more: bytes) -> Any:
         # The msgpack in Redis's Lua is older than the format's type for bytes.
@@ -75,14 +99,14 @@ class Server:
 
     async def scan(self, pattern: str) -> AsyncIterator[list[bytes]]:
         cursor = None
-        while cursor != 0:
+        while cursor != b"0":
             cursor, keys = await self.command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
             if keys:
                 yield keys
 
     async def info(self, section: str = "default") -> dict[str, Any]:
         # INFO and not CONFIG GET, which hosted servers refuse.
-        answer: dict[str, Any] = await self.command("INFO", section)
+        answer: dict[str, Any] = self.client.response_callbacks["INFO"](await self.command("INFO", section))
         return answer
 
     async def max_memory(self) -> int:
@@ -90,6 +114,7 @@ class Server:
         return int((await self.info("memory")).get("maxmemory", 0))
 
     async def close(self) -> None:
+        await self._drop_idle()
         await self.client.connection_pool.disconnect()
         for sentinel in self._sentinel.sentinels if self._sentinel else ():
             await sentinel.aclose()

@@ -166,7 +166,8 @@ class Store:
     async def figures(self) -> Figures:
         if self._attendant.counts:
             await self._attendant.attend([])
-        return read_figures(await self._backend.jobs.command("HGETALL", COUNTERS))
+        flat = await self._backend.jobs.command("HGETALL", COUNTERS)
+        return read_figures(dict(zip(flat[::2], flat[1::2], strict=True)))
 
     async def purge(self, tenant: str, keys: Sequence[str] | None) -> int:
         """Drop the results under `keys`, or with None all of a tenant's and its blobs. Gives their number."""

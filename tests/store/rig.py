@@ -71,7 +71,7 @@ class Hand:
         self.claims = Claims(backend, WorkerStatus(name=name, slots=2, compiler=compiler))
 
     async def claim(self):
-        """The next job, with its blobs in `.blobs`, and its first step's source in `.name` if that is there."""
+        """The next job, with its blobs in `.blobs` and its source in `.name`."""
         if claim := await self.claims.claim(new_token()):
             claim.blobs, claim.lost = {}, False
             try:
@@ -180,7 +180,7 @@ class Rig:
 
     def leftovers(self):
         """The keys that would stay for ever, besides those of a farm with no job."""
-        lasting = {key.decode().split(":")[2] for key in self.redis.keys() if self.redis.ttl(key) == -1}
+        lasting = {key.decode().split(":")[2] for key in self.redis.keys("*") if self.redis.ttl(key) == -1}
         if self.redis.hgetall(f"{PREFIX}held_bytes") == {b"all": b"0"}:
             lasting.remove("held_bytes")
         farm = {"celery", "counters", "reaper", "sequence", "toolchain", "toolchains", "worker", "workers"}

@@ -23,11 +23,22 @@ class RedisServer(Server):
         path = self.folder / "socket"
         self.url = f"unix://{path}"
         self.client = redis.Redis(unix_socket_path=str(path), protocol=2, retry=Retry(NoBackoff(), 1))
-        place = ["--port", 0, "--bind", "127.0.0.1", "--unixsocket", path, "--dir", self.folder]
+        super().__init__([*prefix, "redis-server", *self.arguments(), *settings], self.folder / "log")
+
+    def arguments(self):
+        place = [
+            "--port",
+            0,
+            "--bind",
+            "127.0.0.1",
+            "--unixsocket",
+            self.folder / "socket",
+            "--dir",
+            self.folder,
+        ]
         # Without fsync, Redis never puts a write off, so a killed server has lost nothing.
         storage = ["--save", "", "--appendonly", "yes", "--appendfsync", "no"]
-        memory = ["--maxmemory", "2gb", "--maxmemory-policy", "volatile-lru"]
-        super().__init__([*prefix, "redis-server", *place, *storage, *memory, *settings], self.folder / "log")
+        return [*place, *storage, "--maxmemory", "2gb", "--maxmemory-policy", "volatile-lru"]
 
     def start(self):
         super().start()

@@ -1,12 +1,19 @@
 """Celery's settings. Jobs, their order and their retries are the store's; Celery only wakes idle slots."""
 
+import itertools
 import socket
 import ssl
 from typing import Any
 from urllib.parse import quote
 
+import structlog
+from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
+
 from hintfarm_store.address import Address
 from hintfarm_store.schema import CELERY_PREFIX
+
+log = structlog.get_logger()
 
 # A partition or a failover closes no connection, so the kernel has to find a dead one.
 _KEEPALIVE = {
@@ -15,6 +22,22 @@ _KEEPALIVE = {
     socket.TCP_KEEPCNT: 3,
     socket.TCP_USER_TIMEOUT: 5000,
 }
+
+
+class PromptConsumer(Consumer):  # type: ignore[misc]
+    """Tries Redis every second. Celery would back off to 30 s, and leave its slots idle after an outage."""
+
+    def ensure_connected(self, conn: Any) -> Any:
+        attempts = itertools.count()
+
+        def report(error: Exception, _interval: float) -> None:
+            if next(attempts) % 60 == 0:
+                log.error("cannot take messages from Redis; trying again", cause=str(error))
+
+        intervals = {"interval_start": 1, "interval_step": 0, "interval_max": 1}
+        conn.ensure_connection(report, callback=maybe_shutdown, **intervals)
+        self.first_connection_attempt = False
+        return conn
 
 
 def celery_settings(address: Address, queue: str) -> dict[str, Any]:
@@ -36,7 +59,6 @@ def celery_settings(address: Address, queue: str) -> dict[str, Any]:
         "broker_url": _url(address),
         "broker_use_ssl": address.tls is not None and {"ssl_cert_reqs": ssl.CERT_REQUIRED, **address.tls},
         "broker_transport_options": transport,
-        "broker_connection_max_retries": None,
         "broker_connection_retry_on_startup": True,
         "broker_channel_error_retry": True,
         "accept_content": ["json"],

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -36,6 +37,7 @@ class Slot:
         self._scratch = scratch
         self._timing = timing
         self._draining = draining
+        self._folders: list[tempfile.TemporaryDirectory[str]] = []
 
     async def work(self) -> None:
         # Raised only while draining. The lease then runs out, and another worker takes the job.
@@ -44,6 +46,7 @@ class Slot:
             while claim:
                 with structlog.contextvars.bound_contextvars(job=claim.job):
                     claim = await self._serve(claim)
+        self._remove_folders(keep=0)
 
     async def _claim(self) -> Claim | None:
         return None if self._draining() else await self._persist(self._claims.claim, new_token())
@@ -95,20 +98,25 @@ class Slot:
             return self._claims.fault(f"the worker failed ({cause}); its log has more under job {claim.job}")
 
     async def _run(self, claim: Claim, lost: threading.Event) -> Verdict | None:
-        with tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True) as name:
-            folder = Path(name)
-            await self._persist(self._fetch, claim, folder)
-            start = time.monotonic()
-            outcome = await asyncio.to_thread(
-                self._launcher.run, claim.task, folder, claim.timeout_seconds, lost.is_set
-            )
-            seconds = time.monotonic() - start
-            if lost.is_set():
-                return None
-            _log_step(claim, outcome, seconds)
-            return await self._persist(
-                self._claims.keep, claim, outcome, seconds, lambda digest: _pieces(folder, digest)
-            )
+        self._folders.append(tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True))
+        folder = Path(self._folders[-1].name)
+        await self._persist(self._fetch, claim, folder)
+        start = time.monotonic()
+        running = asyncio.get_running_loop().run_in_executor(
+            None, self._launcher.run, claim.task, folder, claim.timeout_seconds, lost.is_set
+        )
+        # While the compiler runs, since between two steps a caller would wait for it.
+        self._remove_folders(keep=1)
+        outcome = await running
+        seconds = time.monotonic() - start
+        if lost.is_set():
+            return None
+        _log_step(claim, outcome, seconds)
+        return await self._persist(self._claims.keep, claim, outcome, seconds, partial(_pieces, folder))
+
+    def _remove_folders(self, keep: int) -> None:
+        while len(self._folders) > keep:
+            self._folders.pop(0).cleanup()
 
     async def _fetch(self, claim: Claim, folder: Path) -> None:
         async for digest, chunks in self._claims.inputs(claim):

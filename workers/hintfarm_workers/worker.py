@@ -12,6 +12,7 @@ import psutil
 import structlog
 import uvloop
 from billiard.process import current_process
+from billiard.util import get_logger
 from celery import Celery, signals
 from celery.worker import state
 
@@ -24,7 +25,7 @@ from hintfarm_store.claims import Claims
 from hintfarm_store.keys import toolchain_of
 from hintfarm_store.schema import WAKE_TASK
 from hintfarm_workers import confinement
-from hintfarm_workers.broker import celery_settings
+from hintfarm_workers.broker import PromptConsumer, celery_settings
 from hintfarm_workers.child import Launcher
 from hintfarm_workers.presence import Presence
 from hintfarm_workers.scratch import scratch_folder
@@ -33,6 +34,9 @@ from hintfarm_workers.slot import Slot
 
 log = structlog.get_logger()
 
+# Below this every job would fail, and the worker would still look healthy.
+_LEAST_MEMORY = 256 * 2**20
+
 
 def run_worker(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT, and then finish the running steps. A second signal abandons them."""
@@ -40,6 +44,8 @@ def run_worker(settings: Settings) -> None:
         name=settings.name, compiler=COMPILER, slots=settings.slots, confinement=confinement.describe()
     )
     _check_confinement(settings, status.confinement)
+    if settings.limits.memory_bytes < _LEAST_MEMORY:
+        raise RequestError(f"the compiler needs a --memory-limit of at least {_LEAST_MEMORY // 2**20}MiB")
     if settings.health_file:
         # Finds a path that cannot be written now, and clears a killed predecessor's sign of life.
         settings.health_file.touch()
@@ -80,6 +86,7 @@ class _Worker:
         app.task(name=WAKE_TASK)(wake)
         # With any receiver, Celery leaves logging as it is.
         signals.setup_logging.connect(lambda **_: None, weak=False)
+        get_logger().propagate = True
         signals.worker_process_init.connect(self._open_slot, weak=False)
         signals.worker_process_shutdown.connect(self._close_slot, weak=False)
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -87,6 +94,7 @@ class _Worker:
         controller = app.WorkController(
             hostname=self._settings.name,
             concurrency=self._settings.slots,
+            consumer_cls=PromptConsumer,
             pool_cls="prefork",
             ready_callback=self._on_ready,
             without_gossip=True,
@@ -121,9 +129,6 @@ class _Worker:
     # What follows runs in a slot's process.
 
     def _open_slot(self, **_: object) -> None:
-        # A supervisor may signal every process of the service. A running step is still to be finished.
-        signal.signal(signal.SIGTERM, self._on_slot_signal)
-        self._busy = False
         scratch = self._scratch / f"slot-{current_process().index}"
         # Left by this slot's predecessor, if that was killed.
         shutil.rmtree(scratch, ignore_errors=True)
@@ -135,15 +140,12 @@ class _Worker:
         self._slot = Slot(claims, self._launcher, scratch, backend.timing, lambda: bool(self._draining[0]))
 
     def _wake(self) -> None:
-        self._busy = True
+        # A supervisor may signal every process of the service, and a running step is still to be finished.
+        usual = signal.signal(signal.SIGTERM, lambda *_: None)
         try:
             self._runner.run(self._slot.work())
         finally:
-            self._busy = False
-
-    def _on_slot_signal(self, *_: object) -> None:
-        if not self._busy:
-            raise SystemExit
+            signal.signal(signal.SIGTERM, usual)
 
     def _close_slot(self, **_: object) -> None:
         self._launcher.close()

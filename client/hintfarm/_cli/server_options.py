@@ -15,15 +15,17 @@ def setting(flag: str, prefix: str = "HINTFARM", **details: Any) -> Callable[[Co
     return click.option(flag, envvar=variable, show_envvar=True, **details)
 
 
-def _checked_url(_context: click.Context, _parameter: click.Parameter, url: str | None) -> str | None:
+def _checked_url(context: click.Context, parameter: click.Parameter, url: str | None) -> str | None:
     from hintfarm_store.address import Address
 
     if not url:
         return None
     try:
-        Address.parse(url)
+        files = Address.parse(url).files
     except ValueError as error:
         raise click.BadParameter(str(error)) from None
+    for file in files:
+        click.Path(exists=True, dir_okay=False).convert(file, parameter, context)
     return url
 
 
