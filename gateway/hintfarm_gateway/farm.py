@@ -25,8 +25,10 @@ from hintfarm_gateway.caller import Caller
 from hintfarm_gateway.errors import DataLossError, ForbiddenError, NoSuchBlobError
 from hintfarm_gateway.orders import Orders
 from hintfarm_gateway.settings import Settings
+from hintfarm_gateway.sharing import Sharing
 from hintfarm_gateway.tenants import TENANT_NAME
 from hintfarm_store.errors import DamagedBlobError, FullError, MissingBlobError, UnknownSubmissionError
+from hintfarm_store.order import Order
 from hintfarm_store.store import Store
 
 log = structlog.get_logger()
@@ -39,15 +41,18 @@ class Farm:
         self.settings = settings
         self._store = store
         self._orders = Orders(settings)
+        self._sharing = Sharing()
 
     async def compile(self, caller: Caller, request: bytes) -> bytes:
         """From an encoded CompileRequest to an encoded CompileResponse.
 
         A hit takes this path, so a known request is not decoded, and the response is encoded once.
         """
-        response = CompileResponse(
-            results=await self._store.compile(self._orders.from_bytes(caller, request))
-        )
+        order = self._orders.from_bytes(caller, request)
+        return await self._sharing.answer((caller.tenant, request), partial(self._encoded, caller, order))
+
+    async def _encoded(self, caller: Caller, order: Order) -> bytes:
+        response = CompileResponse(results=await self._store.compile(order))
         data = response.SerializeToString()
         if len(data) <= packing.RESPONSE_BYTES:
             return data

@@ -14,7 +14,7 @@ from hintfarm_store.order import Order, Quota
 
 M = TypeVar("M", bound=Message)
 
-_MEMO_BYTES = 16 * 2**20
+_MEMO_BYTES = 8 * 2**20
 _MEMO_REQUEST_BYTES = 256 * 2**10
 # Roughly what a step's message and key take beside their text.
 _STEP_BYTES = 4096
@@ -81,7 +81,7 @@ class Orders:
 
     def _remember(self, data: bytes, order: Order) -> None:
         size = 2 * len(data) + sum(_STEP_BYTES + 2 * step.ByteSize() for step in order.steps)
-        if size > _MEMO_BYTES // 16:
+        if size > _MEMO_BYTES // 8:
             return
         # Starting afresh costs one check for each hot request, and spares every hit the upkeep of an LRU.
         if self._memo_bytes + size > _MEMO_BYTES:

@@ -2,30 +2,27 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hintfarm._cli.server_options import Command, configure_logging, log_options, redis_options
+from hintfarm._cli.server_options import Command, configure_logging, log_options, redis_options, setting
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_LONGEST = 7 * 24 * 3600
-_SECONDS = click.FloatRange(0, _LONGEST, min_open=True)
+_LONGEST_SECONDS = 7 * 24 * 3600
+_setting = partial(setting, show_default=True)
 
 
-def _setting(flag: str, prefix: str = "HINTFARM", **details: Any) -> Callable[[Command], Command]:
-    variable = prefix + flag[1:].upper().replace("-", "_")
-    return click.option(flag, envvar=variable, show_envvar=True, show_default=True, **details)
-
-
-def _seconds(flag: str, **details: Any) -> Callable[[Command], Command]:
+def _seconds(flag: str, zero: bool = False, **details: Any) -> Callable[[Command], Command]:
     def refuse_nan(_context: click.Context, _parameter: click.Parameter, value: float | None) -> float | None:
         if value is not None and math.isnan(value):
             raise click.BadParameter("nan is not a number of seconds")
         return value
 
-    return _setting(flag, **{"type": _SECONDS} | details, metavar="SECONDS", callback=refuse_nan)
+    seconds = click.FloatRange(0, _LONGEST_SECONDS, min_open=not zero)
+    return _setting(flag, type=seconds, **details, metavar="SECONDS", callback=refuse_nan)
 
 
 @click.command("gateway")
@@ -58,12 +55,7 @@ def _seconds(flag: str, **details: Any) -> Callable[[Command], Command]:
 )
 @_seconds("--default-timeout", default=300, help="The time limit of a step, where the request sets none.")
 @_seconds("--max-timeout", default=3600, help="The longest time limit that a request may set.")
-@_seconds(
-    "--drain-seconds",
-    type=click.FloatRange(0, _LONGEST),
-    default=20,
-    help="How long calls may go on after SIGTERM.",
-)
+@_seconds("--drain-seconds", zero=True, default=20, help="How long calls may go on after SIGTERM.")
 @_seconds("--exit-when-idle", help="Exit after this long with no call and no job.")
 @log_options
 def command(

@@ -135,7 +135,9 @@ class Artifact(_message.Message):
     """A file name with no folder, unique in its result."""
     kind: Global___ArtifactKind.ValueType
     data: _builtins.bytes
-    """The bytes, where they fit in the response and the caller did not decline them."""
+    """The bytes, unless the caller declined them or the response had no room. A response has room for
+    up to 3 MiB of them, and less in a batch.
+    """
     @_builtins.property
     def digest(self) -> Global___Digest:
         """Always set. Give it to Download when `data` is absent."""

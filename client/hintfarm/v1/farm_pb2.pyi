@@ -162,7 +162,9 @@ class Progress(_message.Message):
     kernels_done: _builtins.int
     @_builtins.property
     def kernels(self) -> _containers.RepeatedCompositeFieldContainer[_compile_pb2.KernelResult]:
-        """The kernels that have ended since this stream's last message for the target."""
+        """The kernels that have ended since this stream's last message for the target. Failures may be
+        shortened here; the response has them whole.
+        """
 
     def __init__(
         self,
@@ -310,7 +312,7 @@ class UploadRequest(_message.Message):
     DIGEST_FIELD_NUMBER: _builtins.int
     DATA_FIELD_NUMBER: _builtins.int
     data: _builtins.bytes
-    """At most 1 MiB is a good size."""
+    """The next bytes, in any message including the first. 1 MiB is a good size."""
     @_builtins.property
     def digest(self) -> _blob_pb2.Digest:
         """In the first message: what the pieces will add up to."""

@@ -35,10 +35,14 @@ class FarmServiceStub:
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-    UNAVAILABLE: the gateway is stopping or cannot reach Redis. Call again.
+    UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
+    yet. Call again; work that was under way waits a few seconds for its caller to return.
     UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
     RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
-    the trailer `grpc-retry-pushback-ms`.
+    the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
+    content with Upload.
+
+    No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
 
     def __init__(self, channel):
@@ -111,10 +115,14 @@ class FarmServiceServicer:
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-    UNAVAILABLE: the gateway is stopping or cannot reach Redis. Call again.
+    UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
+    yet. Call again; work that was under way waits a few seconds for its caller to return.
     UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
     RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
-    the trailer `grpc-retry-pushback-ms`.
+    the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
+    content with Upload.
+
+    No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
 
     def Compile(self, request, context):
@@ -131,7 +139,8 @@ class FarmServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Submit(self, request, context):
-        """Starts a compile that runs with no caller attached. Refuses what Compile refuses.
+        """Starts a compile that runs with no caller attached. Refuses what Compile refuses. Each call gives
+        a new id, which lasts for an hour after the compile has ended, or a minute with `needs_watcher`.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -141,7 +150,8 @@ class FarmServiceServicer:
         """Streams a submitted compile's progress, and last its response. Leaving does not cancel it; call
         again to re-attach.
 
-        NOT_FOUND: the id is unknown, another tenant's, or has expired. Submit again.
+        NOT_FOUND: the id is unknown, another tenant's, or has expired, or its artifacts have left the
+        cache. Submit again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -159,8 +169,9 @@ class FarmServiceServicer:
 
     def CompileBatch(self, request_iterator, context):
         """Compiles a stream of entries at batch priority, and answers each as it ends. The gateway reads
-        ahead by `Limits.batch_window` entries, so a batch may be of any length. After a broken stream,
-        send the unanswered entries again.
+        ahead by `Limits.batch_window` entries, fewer when they are large, so a batch may be of any length;
+        read answers while you write. A full queue or quota delays an entry and never refuses it. Leaving
+        cancels as with Compile. After a broken stream, send the unanswered entries again.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -175,16 +186,17 @@ class FarmServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Upload(self, request_iterator, context):
-        """Stores a blob under its digest.
+        """Stores a source or a tuning spec under its digest, for an hour or until Redis needs the room.
 
-        INVALID_ARGUMENT: the size passes `Limits.source_bytes`, or the bytes do not match the digest.
+        INVALID_ARGUMENT: the size is 0, passes `Limits.source_bytes` or would fill half of Redis's
+        memory, or the bytes do not match the digest.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Download(self, request, context):
-        """Streams a blob. Check the bytes against the digest.
+        """Streams one of the tenant's blobs. Check the bytes against the digest.
 
         NOT_FOUND, DATA_LOSS: it was evicted, or is damaged. Compile again, which makes it anew.
         """
@@ -207,8 +219,9 @@ class FarmServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Purge(self, request, context):
-        """Drops cached results.
+        """Drops cached results. A program's kernels have keys of their own, and stay unless they are named.
 
+        INVALID_ARGUMENT: neither or both of `keys` and `all`, a malformed key, or over 10,000 keys.
         PERMISSION_DENIED: the caller named another tenant and is not an operator.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -288,10 +301,14 @@ class FarmService:
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-    UNAVAILABLE: the gateway is stopping or cannot reach Redis. Call again.
+    UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
+    yet. Call again; work that was under way waits a few seconds for its caller to return.
     UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
     RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
-    the trailer `grpc-retry-pushback-ms`.
+    the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
+    content with Upload.
+
+    No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
 
     @staticmethod

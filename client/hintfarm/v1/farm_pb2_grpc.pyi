@@ -36,10 +36,14 @@ class FarmServiceStub:
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-      UNAVAILABLE: the gateway is stopping or cannot reach Redis. Call again.
+      UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
+        yet. Call again; work that was under way waits a few seconds for its caller to return.
       UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
       RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
-        the trailer `grpc-retry-pushback-ms`.
+        the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
+        content with Upload.
+
+    No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
 
     @_typing.overload
@@ -56,12 +60,15 @@ class FarmServiceStub:
       NOT_FOUND: no worker has the compiler version. The message lists those on offer.
     """
     Submit: _grpc.UnaryUnaryMultiCallable[_farm_pb2.SubmitRequest, _farm_pb2.SubmitResponse]
-    """Starts a compile that runs with no caller attached. Refuses what Compile refuses."""
+    """Starts a compile that runs with no caller attached. Refuses what Compile refuses. Each call gives
+    a new id, which lasts for an hour after the compile has ended, or a minute with `needs_watcher`.
+    """
     Watch: _grpc.UnaryStreamMultiCallable[_farm_pb2.WatchRequest, _farm_pb2.WatchResponse]
     """Streams a submitted compile's progress, and last its response. Leaving does not cancel it; call
     again to re-attach.
 
-      NOT_FOUND: the id is unknown, another tenant's, or has expired. Submit again.
+      NOT_FOUND: the id is unknown, another tenant's, or has expired, or its artifacts have left the
+        cache. Submit again.
     """
     Cancel: _grpc.UnaryUnaryMultiCallable[_farm_pb2.CancelRequest, _farm_pb2.CancelResponse]
     """Withdraws a submitted compile. Work that another request shares goes on. Unfinished targets end
@@ -71,20 +78,22 @@ class FarmServiceStub:
     """
     CompileBatch: _grpc.StreamStreamMultiCallable[_farm_pb2.CompileBatchRequest, _farm_pb2.CompileBatchResponse]
     """Compiles a stream of entries at batch priority, and answers each as it ends. The gateway reads
-    ahead by `Limits.batch_window` entries, so a batch may be of any length. After a broken stream,
-    send the unanswered entries again.
+    ahead by `Limits.batch_window` entries, fewer when they are large, so a batch may be of any length;
+    read answers while you write. A full queue or quota delays an entry and never refuses it. Leaving
+    cancels as with Compile. After a broken stream, send the unanswered entries again.
     """
     Compare: _grpc.UnaryStreamMultiCallable[_compare_pb2.CompareRequest, _compare_pb2.CompareResponse]
     """Compiles sources under several arms and streams the differences from the first arm. Refuses what
     Compile refuses.
     """
     Upload: _grpc.StreamUnaryMultiCallable[_farm_pb2.UploadRequest, _farm_pb2.UploadResponse]
-    """Stores a blob under its digest.
+    """Stores a source or a tuning spec under its digest, for an hour or until Redis needs the room.
 
-      INVALID_ARGUMENT: the size passes `Limits.source_bytes`, or the bytes do not match the digest.
+      INVALID_ARGUMENT: the size is 0, passes `Limits.source_bytes` or would fill half of Redis's
+        memory, or the bytes do not match the digest.
     """
     Download: _grpc.UnaryStreamMultiCallable[_farm_pb2.DownloadRequest, _farm_pb2.DownloadResponse]
-    """Streams a blob. Check the bytes against the digest.
+    """Streams one of the tenant's blobs. Check the bytes against the digest.
 
       NOT_FOUND, DATA_LOSS: it was evicted, or is damaged. Compile again, which makes it anew.
     """
@@ -93,8 +102,9 @@ class FarmServiceStub:
     GetStatus: _grpc.UnaryUnaryMultiCallable[_status_pb2.GetStatusRequest, _status_pb2.GetStatusResponse]
     """Shows workers, queues and the cache."""
     Purge: _grpc.UnaryUnaryMultiCallable[_status_pb2.PurgeRequest, _status_pb2.PurgeResponse]
-    """Drops cached results.
+    """Drops cached results. A program's kernels have keys of their own, and stay unless they are named.
 
+      INVALID_ARGUMENT: neither or both of `keys` and `all`, a malformed key, or over 10,000 keys.
       PERMISSION_DENIED: the caller named another tenant and is not an operator.
     """
 
@@ -106,10 +116,14 @@ class FarmServiceAsyncStub(FarmServiceStub):
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-      UNAVAILABLE: the gateway is stopping or cannot reach Redis. Call again.
+      UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
+        yet. Call again; work that was under way waits a few seconds for its caller to return.
       UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
       RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
-        the trailer `grpc-retry-pushback-ms`.
+        the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
+        content with Upload.
+
+    No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
 
     def __init__(self, channel: _aio.Channel) -> None: ...
@@ -123,12 +137,15 @@ class FarmServiceAsyncStub(FarmServiceStub):
       NOT_FOUND: no worker has the compiler version. The message lists those on offer.
     """
     Submit: _aio.UnaryUnaryMultiCallable[_farm_pb2.SubmitRequest, _farm_pb2.SubmitResponse]  # type: ignore[assignment]
-    """Starts a compile that runs with no caller attached. Refuses what Compile refuses."""
+    """Starts a compile that runs with no caller attached. Refuses what Compile refuses. Each call gives
+    a new id, which lasts for an hour after the compile has ended, or a minute with `needs_watcher`.
+    """
     Watch: _aio.UnaryStreamMultiCallable[_farm_pb2.WatchRequest, _farm_pb2.WatchResponse]  # type: ignore[assignment]
     """Streams a submitted compile's progress, and last its response. Leaving does not cancel it; call
     again to re-attach.
 
-      NOT_FOUND: the id is unknown, another tenant's, or has expired. Submit again.
+      NOT_FOUND: the id is unknown, another tenant's, or has expired, or its artifacts have left the
+        cache. Submit again.
     """
     Cancel: _aio.UnaryUnaryMultiCallable[_farm_pb2.CancelRequest, _farm_pb2.CancelResponse]  # type: ignore[assignment]
     """Withdraws a submitted compile. Work that another request shares goes on. Unfinished targets end
@@ -138,20 +155,22 @@ class FarmServiceAsyncStub(FarmServiceStub):
     """
     CompileBatch: _aio.StreamStreamMultiCallable[_farm_pb2.CompileBatchRequest, _farm_pb2.CompileBatchResponse]  # type: ignore[assignment]
     """Compiles a stream of entries at batch priority, and answers each as it ends. The gateway reads
-    ahead by `Limits.batch_window` entries, so a batch may be of any length. After a broken stream,
-    send the unanswered entries again.
+    ahead by `Limits.batch_window` entries, fewer when they are large, so a batch may be of any length;
+    read answers while you write. A full queue or quota delays an entry and never refuses it. Leaving
+    cancels as with Compile. After a broken stream, send the unanswered entries again.
     """
     Compare: _aio.UnaryStreamMultiCallable[_compare_pb2.CompareRequest, _compare_pb2.CompareResponse]  # type: ignore[assignment]
     """Compiles sources under several arms and streams the differences from the first arm. Refuses what
     Compile refuses.
     """
     Upload: _aio.StreamUnaryMultiCallable[_farm_pb2.UploadRequest, _farm_pb2.UploadResponse]  # type: ignore[assignment]
-    """Stores a blob under its digest.
+    """Stores a source or a tuning spec under its digest, for an hour or until Redis needs the room.
 
-      INVALID_ARGUMENT: the size passes `Limits.source_bytes`, or the bytes do not match the digest.
+      INVALID_ARGUMENT: the size is 0, passes `Limits.source_bytes` or would fill half of Redis's
+        memory, or the bytes do not match the digest.
     """
     Download: _aio.UnaryStreamMultiCallable[_farm_pb2.DownloadRequest, _farm_pb2.DownloadResponse]  # type: ignore[assignment]
-    """Streams a blob. Check the bytes against the digest.
+    """Streams one of the tenant's blobs. Check the bytes against the digest.
 
       NOT_FOUND, DATA_LOSS: it was evicted, or is damaged. Compile again, which makes it anew.
     """
@@ -160,8 +179,9 @@ class FarmServiceAsyncStub(FarmServiceStub):
     GetStatus: _aio.UnaryUnaryMultiCallable[_status_pb2.GetStatusRequest, _status_pb2.GetStatusResponse]  # type: ignore[assignment]
     """Shows workers, queues and the cache."""
     Purge: _aio.UnaryUnaryMultiCallable[_status_pb2.PurgeRequest, _status_pb2.PurgeResponse]  # type: ignore[assignment]
-    """Drops cached results.
+    """Drops cached results. A program's kernels have keys of their own, and stay unless they are named.
 
+      INVALID_ARGUMENT: neither or both of `keys` and `all`, a malformed key, or over 10,000 keys.
       PERMISSION_DENIED: the caller named another tenant and is not an operator.
     """
 
@@ -172,10 +192,14 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-      UNAVAILABLE: the gateway is stopping or cannot reach Redis. Call again.
+      UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
+        yet. Call again; work that was under way waits a few seconds for its caller to return.
       UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
       RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
-        the trailer `grpc-retry-pushback-ms`.
+        the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
+        content with Upload.
+
+    No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
 
     @_abc_1.abstractmethod
@@ -199,7 +223,9 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _farm_pb2.SubmitRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_farm_pb2.SubmitResponse, _abc.Awaitable[_farm_pb2.SubmitResponse]]:
-        """Starts a compile that runs with no caller attached. Refuses what Compile refuses."""
+        """Starts a compile that runs with no caller attached. Refuses what Compile refuses. Each call gives
+        a new id, which lasts for an hour after the compile has ended, or a minute with `needs_watcher`.
+        """
 
     @_abc_1.abstractmethod
     def Watch(
@@ -210,7 +236,8 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
         """Streams a submitted compile's progress, and last its response. Leaving does not cancel it; call
         again to re-attach.
 
-          NOT_FOUND: the id is unknown, another tenant's, or has expired. Submit again.
+          NOT_FOUND: the id is unknown, another tenant's, or has expired, or its artifacts have left the
+            cache. Submit again.
         """
 
     @_abc_1.abstractmethod
@@ -232,8 +259,9 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_farm_pb2.CompileBatchResponse], _abc.AsyncIterator[_farm_pb2.CompileBatchResponse]]:
         """Compiles a stream of entries at batch priority, and answers each as it ends. The gateway reads
-        ahead by `Limits.batch_window` entries, so a batch may be of any length. After a broken stream,
-        send the unanswered entries again.
+        ahead by `Limits.batch_window` entries, fewer when they are large, so a batch may be of any length;
+        read answers while you write. A full queue or quota delays an entry and never refuses it. Leaving
+        cancels as with Compile. After a broken stream, send the unanswered entries again.
         """
 
     @_abc_1.abstractmethod
@@ -252,9 +280,10 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_farm_pb2.UploadRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_farm_pb2.UploadResponse, _abc.Awaitable[_farm_pb2.UploadResponse]]:
-        """Stores a blob under its digest.
+        """Stores a source or a tuning spec under its digest, for an hour or until Redis needs the room.
 
-          INVALID_ARGUMENT: the size passes `Limits.source_bytes`, or the bytes do not match the digest.
+          INVALID_ARGUMENT: the size is 0, passes `Limits.source_bytes` or would fill half of Redis's
+            memory, or the bytes do not match the digest.
         """
 
     @_abc_1.abstractmethod
@@ -263,7 +292,7 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _farm_pb2.DownloadRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_farm_pb2.DownloadResponse], _abc.AsyncIterator[_farm_pb2.DownloadResponse]]:
-        """Streams a blob. Check the bytes against the digest.
+        """Streams one of the tenant's blobs. Check the bytes against the digest.
 
           NOT_FOUND, DATA_LOSS: it was evicted, or is damaged. Compile again, which makes it anew.
         """
@@ -290,8 +319,9 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _status_pb2.PurgeRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_status_pb2.PurgeResponse, _abc.Awaitable[_status_pb2.PurgeResponse]]:
-        """Drops cached results.
+        """Drops cached results. A program's kernels have keys of their own, and stay unless they are named.
 
+          INVALID_ARGUMENT: neither or both of `keys` and `all`, a malformed key, or over 10,000 keys.
           PERMISSION_DENIED: the caller named another tenant and is not an operator.
         """
 

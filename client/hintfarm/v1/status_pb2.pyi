@@ -127,16 +127,20 @@ class Limits(_message.Message):
     BATCH_WINDOW_FIELD_NUMBER: _builtins.int
     TUNING_SPEC_BYTES_FIELD_NUMBER: _builtins.int
     source_bytes: _builtins.int
+    """The largest source, weights included."""
     targets: _builtins.int
+    """The most targets, hints and flags in one request."""
     hints: _builtins.int
     flags: _builtins.int
     message_bytes: _builtins.int
     """The largest message in either direction. Larger content goes through Upload and Download."""
     default_timeout_seconds: _builtins.float
+    """The default and the largest value of `CompileRequest.timeout_seconds`."""
     max_timeout_seconds: _builtins.float
     batch_window: _builtins.int
     """The entries of one CompileBatch call that the gateway works on at a time."""
     tuning_spec_bytes: _builtins.int
+    """The largest tuning spec."""
     def __init__(
         self,
         *,
@@ -334,7 +338,7 @@ class PurgeRequest(_message.Message):
     ALL_FIELD_NUMBER: _builtins.int
     TENANT_FIELD_NUMBER: _builtins.int
     all: _builtins.bool
-    """Every result of the tenant."""
+    """Every result of the tenant, and its blobs that no job needs."""
     tenant: _builtins.str
     """Whose results. Empty means the caller's own; only an operator may name another tenant."""
     @_builtins.property
