@@ -197,8 +197,8 @@ def test_the_local_fallback_runs_a_batch():
     [
         (["--help"], 0, "worker"),
         (["targets"], 0, "compilers: none"),
-        (["serve"], 2, "pip install hintfarm"),
-        (["worker"], 2, "pip install hintfarm"),
+        (["serve"], 2, "install hintfarm in place"),
+        (["worker"], 2, "install hintfarm in place"),
         (["compile", str(DISPATCH), "-t", "gfx942"], 3, "set HINTFARM_SERVER"),
     ],
 )

@@ -68,7 +68,7 @@ def run(arguments: list[str]) -> int:
     except ModuleNotFoundError as error:
         if not (error.name or "").startswith("hintfarm_"):
             raise
-        return _fail("only the client is installed; `pip install hintfarm` adds the farm", WRONG_CALL)
+        return _fail("this needs a farm's code: install hintfarm in place of hintfarm-client", WRONG_CALL)
     except (UnavailableError, DeadlineError) as error:
         return _fail(str(error), UNREACHABLE)
     except CompileError as error:

@@ -42,7 +42,7 @@ def main() -> None:
             "HINTFARM_DRAIN_SECONDS": "0",
         },
         grace_seconds=3,
-        disposable=True,
+        private=True,
     )
     try:
         Supervisor(home, plan).run(ready)

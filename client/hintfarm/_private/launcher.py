@@ -68,7 +68,7 @@ def fingerprint() -> str:
         if spec is None:
             raise UnavailableError(
                 "no server is named, and only the client is installed; "
-                "set HINTFARM_SERVER, or `pip install hintfarm` for a private farm"
+                "set HINTFARM_SERVER, or install hintfarm in place of hintfarm-client for a private farm"
             )
         for folder in spec.submodule_search_locations or ():
             # Installing another compiler replaces all of its files, so one folder of it is enough.

@@ -38,8 +38,8 @@ class Plan(NamedTuple):
     settings: Mapping[str, str]
     # How long each child may take to end after SIGTERM.
     grace_seconds: float
-    # Data that Redis cannot load is dropped, since it holds only one user's cache.
-    disposable: bool = False
+    # Its callers wait until it is ready, and its Redis holds nothing but one user's cache.
+    private: bool = False
 
 
 @dataclass
@@ -79,7 +79,9 @@ class Supervisor:
         self._listen_for_signals()
         try:
             self._bring_up_redis()
-            # A gateway that knows of no worker refuses every request.
+            # Other callers must not meet a gateway before it has a worker.
+            if self._plan.private:
+                self._spawn(self._gateway)
             self._bring_up(self._worker)
             self._bring_up(self._gateway)
             on_ready()
@@ -164,7 +166,7 @@ class Supervisor:
         try:
             self._bring_up(self._redis)
         except UnavailableError:
-            if not (had_data and self._plan.disposable):
+            if not (had_data and self._plan.private):
                 raise
             print("Redis could not load the cache; starting with an empty one", file=sys.stderr, flush=True)
             self._end(self._redis)
@@ -172,7 +174,7 @@ class Supervisor:
             self._bring_up_redis()
 
     def _bring_up(self, child: _Child) -> None:
-        process = self._spawn(child)
+        process = child.process or self._spawn(child)
         while not child.is_ready():
             self._sleep(0.01)
             if self._stop_signals:
@@ -241,6 +243,7 @@ class Supervisor:
             self._sleep(left)
         child.process.kill()
         child.process.wait()
+        child.process = None
 
 
 def _end_orphans() -> None:
