@@ -3,6 +3,7 @@
 import codecs
 import ctypes
 import io
+import mmap
 from collections.abc import Callable, Sequence
 
 from iree.compiler import ir
@@ -68,22 +69,13 @@ class Driver:
         self.context = self._session.context
         self.context.emit_error_diagnostics = True
         self.diagnostics: list[report_pb2.Diagnostic] = []
+        self._mapped: list[mmap.mmap] = []
         self._handler = self.context.attach_diagnostic_handler(self._record)
 
     def parse(self, source: bytes, name: str = SOURCE_NAME) -> ir.Operation:
         """Parse text or bytecode to a verified `builtin.module`."""
-        if not source.startswith(_BYTECODE_MAGIC):
-            source = source.removeprefix(codecs.BOM_UTF8)
-            if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in source[:4]:
-                raise StepError(
-                    compile_pb2.FAILURE_KIND_PARSE, "the source is not UTF-8 text or MLIR bytecode"
-                )
         with self._session.invocation() as invocation:
-            buffer = ctypes_dl.Source.wrap_buffer(
-                self._session,
-                source if source.startswith(_BYTECODE_MAGIC) else source + b"\0",
-                buffer_name=name,
-            )
+            buffer = ctypes_dl.Source.wrap_buffer(self._session, self._buffer(source), buffer_name=name)
             self._check(
                 lambda: invocation.parse_source(buffer),
                 f"IREE {COMPILER.version} cannot parse the {'source' if name == SOURCE_NAME else name}",
@@ -120,6 +112,17 @@ class Driver:
             except ValueError as error:
                 raise self._failure(str(error), compile_pb2.FAILURE_KIND_COMPILE) from error
             return bytes(output.map_memory())
+
+    def _buffer(self, source: bytes) -> "bytes | ctypes.Array[ctypes.c_char]":
+        if source.startswith(_BYTECODE_MAGIC):
+            # Resources in bytecode must be aligned in memory, and the IR goes on pointing at them.
+            self._mapped.append(aligned := mmap.mmap(-1, len(source), mmap.MAP_PRIVATE))
+            aligned.write(source)
+            return (ctypes.c_char * len(source)).from_buffer(aligned)
+        if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in source[:4]:
+            raise StepError(compile_pb2.FAILURE_KIND_PARSE, "the source is not UTF-8 text or MLIR bytecode")
+        # The terminator saves MLIR a copy.
+        return source.removeprefix(codecs.BOM_UTF8) + b"\0"
 
     def _invocation(self, module: ir.Operation) -> ctypes_dl.Invocation:
         invocation = self._session.invocation()

@@ -32,8 +32,9 @@ _READABLE = [
     )
     if path.exists()
 ]
-# IREE runs its linker for each ROCDL kernel, and the kernel runs the dynamic loader for that.
-_RUNNABLE = [_IREE / "iree-lld", *Path("/").glob("lib*/ld-linux*")]
+# IREE runs its linker for each ROCDL kernel, and through the shell when it evaluates constants. Linux runs
+# the dynamic loader for both. They inherit the confinement.
+_RUNNABLE = [_IREE / "iree-lld", Path("/bin/sh"), *Path("/").glob("lib*/ld-linux*")]
 
 
 def enter(folder: Path, limits: ChildLimits) -> Workspace:
