@@ -75,7 +75,7 @@ class Driver:
     def parse(self, source: bytes, name: str = SOURCE_NAME) -> ir.Operation:
         """Parse text or bytecode to a verified `builtin.module`."""
         with self._session.invocation() as invocation:
-            buffer = ctypes_dl.Source.wrap_buffer(self._session, self._buffer(source), buffer_name=name)
+            buffer = self._open(source, name)
             self._check(
                 lambda: invocation.parse_source(buffer),
                 f"IREE {COMPILER.version} cannot parse the {'source' if name == SOURCE_NAME else name}",
@@ -113,16 +113,24 @@ class Driver:
                 raise self._failure(str(error), compile_pb2.FAILURE_KIND_COMPILE) from error
             return bytes(output.map_memory())
 
-    def _buffer(self, source: bytes) -> "bytes | ctypes.Array[ctypes.c_char]":
+    def _open(self, source: bytes, name: str) -> ctypes_dl.Source:
         if source.startswith(_BYTECODE_MAGIC):
             # Resources in bytecode must be aligned in memory, and the IR goes on pointing at them.
             self._mapped.append(aligned := mmap.mmap(-1, len(source), mmap.MAP_PRIVATE))
             aligned.write(source)
-            return (ctypes.c_char * len(source)).from_buffer(aligned)
+            # The wrapper's own wrap_buffer takes only `bytes`, which are not aligned.
+            data, handle = (ctypes.c_char * len(source)).from_buffer(aligned), ctypes.c_void_p()
+            ctypes_dl._handle_error(
+                ctypes_dl._dylib.ireeCompilerSourceWrapBuffer(
+                    self._session._session_p, name.encode(), data, len(source), False, ctypes.byref(handle)
+                )
+            )
+            return ctypes_dl.Source(self._session, handle, data)
         if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in source[:4]:
             raise StepError(compile_pb2.FAILURE_KIND_PARSE, "the source is not UTF-8 text or MLIR bytecode")
         # The terminator saves MLIR a copy.
-        return source.removeprefix(codecs.BOM_UTF8) + b"\0"
+        text = source.removeprefix(codecs.BOM_UTF8) + b"\0"
+        return ctypes_dl.Source.wrap_buffer(self._session, text, buffer_name=name)
 
     def _invocation(self, module: ir.Operation) -> ctypes_dl.Invocation:
         invocation = self._session.invocation()
