@@ -14,6 +14,8 @@ from hintfarm_gateway.caller import Caller
 from hintfarm_gateway.farm import Farm
 
 PART_BYTES = 2**20
+# Each source in flight has its own copy of the arms, and so of their inline tuning specs.
+_ARM_BYTES_IN_FLIGHT = 32 * 2**20
 
 
 async def compare(farm: Farm, caller: Caller, request: CompareRequest) -> AsyncGenerator[CompareResponse]:
@@ -70,7 +72,8 @@ async def _compiled(
         finally:
             await _stop(arms)
 
-    window = max(1, farm.settings.batch_window // len(request.arms))
+    arm_bytes = 1 + sum(arm.ByteSize() for arm in request.arms)
+    window = max(1, min(farm.settings.batch_window // len(request.arms), _ARM_BYTES_IN_FLIGHT // arm_bytes))
     waiting = iter(range(len(request.sources)))
     running: set[asyncio.Task[tuple[int, list[TargetResult]]]] = set()
     try:

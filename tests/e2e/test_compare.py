@@ -155,6 +155,17 @@ def test_a_planted_wrong_result_fails_the_run_and_is_not_timed(compare):
     assert wrong.reason == "result 0 differs in 8 of 8 values; at [0] it has 1, and the reference 0"
 
 
+def test_an_arm_that_did_not_compile_is_shown_beside_the_one_that_ran(command):
+    status, printed = command(
+        "compare", MATMUL, "-t", "vulkan", "--hint-set", "dim7=1", "--hint-set", "", "--run", "--rounds", "6"
+    )
+    assert status == 1
+    assert all(
+        text in printed
+        for text in ("1 only in this arm", "it did not compile", "reference", "1 failed compile")
+    )
+
+
 def test_weights_come_from_a_file_or_are_said_to_be_made_up(compare, tmp_path):
     def run(**weights):
         words = ["-t", "vulkan", "-t", "vulkan", "--run", "--rounds", "6"]

@@ -39,6 +39,12 @@ def test_the_pieces_merge_into_a_comparison_that_keeps_failed_sources(stub):
     assert b"s_endpgm" in download(stub, pair.kernel.assembly)
 
 
+def test_a_vulkan_kernels_listing_is_its_spirv(stub):
+    arms = [Arm(target="vulkan", options=CompileOptions(intermediates=True))] * 2
+    (pair,) = merged(stub.Compare(request_of(DISPATCH, arms=arms))).pairs
+    assert b"spirv.func" in download(stub, pair.kernel.assembly)
+
+
 def test_more_sources_than_the_window_all_come_from_the_cache_of_compile(stub):
     stub.Compile(request_for(DISPATCH, "gfx942", "vulkan"))
     request = request_of(*[DISPATCH] * 582, arms=[Arm(target="gfx942"), Arm(target="vulkan")])

@@ -1,8 +1,9 @@
 """`hintfarm compare`."""
 
 import importlib.util
+import itertools
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,7 @@ import click
 
 from hintfarm._cli import FAILED, options
 from hintfarm._compare.run.job import FEWEST_ROUNDS, RunSettings, run_source
-from hintfarm._errors import RequestError
+from hintfarm._errors import NotFoundError, RequestError
 from hintfarm._files import to_json, write_atomically
 from hintfarm._rules.hints import parse_hint
 from hintfarm.v1.compare_pb2 import CompareRequest, Comparison
@@ -83,26 +84,21 @@ def command(farm: options.FarmChoice, everything: bool, as_json: bool, **given: 
     """
     from rich.console import Console
 
-    from hintfarm._compare.direct import results_by_source
     from hintfarm._compare.show import html, markdown, spreadsheet, terminal, view
 
     paths = _output_paths(given, as_json)
     settings = _run_settings(given)
-    request = _request(given, intermediates="html" in paths and given["assembly"])
+    with_listings = "html" in paths and given["assembly"]
+    try:
+        request = _request(given, with_listings)
+    except UnicodeError as error:
+        raise RequestError(f"an option is not valid text: {error}") from error
     with farm.connect() as client:
         with _progress("compiling", len(request.sources)) as advance:
             comparison = _compare(client, request, advance)
-        digests = html.listing_digests(comparison) if "html" in paths and given["assembly"] else []
-        listings = {digest.sha256: client.download(digest) for digest in digests}
-        # Every compile has ended, so none takes the processor from a timed run.
+        listings = _listings(client, comparison) if with_listings else {}
         if settings:
-            with _progress("running", len(request.sources)) as advance:
-                for done, (source, results) in enumerate(
-                    results_by_source(client, request, download=True), 1
-                ):
-                    comparison.runs.extend(run_source(source, results, settings))
-                    advance(done, len(request.sources))
-            comparison.runs.sort(key=lambda run: run.source)
+            _add_runs(client, request, comparison, settings)
     if as_json:
         click.echo(to_json(comparison), nl=False)
     elif _STDOUT not in paths.values():
@@ -189,6 +185,28 @@ def _compare(
         cache=not request.skip_cache,
         on_progress=on_progress,
     )
+
+
+def _listings(client: "Client", comparison: Comparison) -> dict[str, bytes]:
+    from hintfarm._compare.show.html import listing_digests
+
+    listings = {}
+    for digest in listing_digests(comparison):
+        with suppress(NotFoundError):  # It was evicted. The page says that it lacks this listing.
+            listings[digest.sha256] = client.download(digest)
+    return listings
+
+
+def _add_runs(
+    client: "Client", request: CompareRequest, comparison: Comparison, settings: RunSettings
+) -> None:
+    """One source at a time, so that no compile takes the processor from a timed run."""
+    from hintfarm._compare.direct import with_artifacts
+
+    with _progress("running", len(request.sources)) as advance:
+        for source, rows in itertools.groupby(comparison.results, lambda row: row.source):
+            comparison.runs.extend(run_source(source, with_artifacts(client, request, list(rows)), settings))
+            advance(source + 1, len(request.sources))
 
 
 @contextmanager

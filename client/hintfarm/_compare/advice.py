@@ -67,7 +67,7 @@ class Advisor:
                 strongest = self._try(ladders, top)
                 gains = [gain for gain in strongest.gains if gain.metric == metric] if strongest else []
                 for gain in gains if metric in wanted else ():
-                    if (advice := self._weakest(ladders, top, gain)) not in found:
+                    if (advice := _only(wanted, self._weakest(ladders, top, gain))) not in found:
                         found.append(advice)
         return sorted(found, key=_most_valuable_first)
 
@@ -152,6 +152,11 @@ def _advice(hints: Sequence[str], baseline: Report, report: Report) -> Advice:
         gains=[effect for effect, found in signs.items() if False not in found],
         costs=[effect for effect, found in signs.items() if False in found],
     )
+
+
+def _only(wanted: Sequence[str], advice: Advice) -> Advice:
+    gains, costs = ([each for each in effects if each.metric in wanted] for effects in advice[1:])
+    return Advice(advice.hints, gains, costs)
 
 
 def _most_valuable_first(advice: Advice) -> list[int]:

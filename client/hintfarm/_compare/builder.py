@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 from hintfarm._compare import gates, metrics, plan
 from hintfarm._compare.pairing import match_kernels
 from hintfarm._compare.summary import ArmTally
-from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_ASSEMBLY
+from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_ASSEMBLY, ARTIFACT_KIND_LOWERED_MLIR
 from hintfarm.v1.compare_pb2 import (
     ArmResult,
     ComparedKernel,
@@ -70,9 +70,8 @@ class Builder:
                 changes=metrics.changes(old, new),
             )
             if old is not None and new is not None:
-                pair.binaries_equal = (
-                    pair.baseline.HasField("binary") and pair.baseline.binary == pair.kernel.binary
-                )
+                # A symbol holds a hash of its dispatch, so equal code can lie in unequal files.
+                pair.binaries_equal = bool(old.code_sha256) and old.code_sha256 == new.code_sha256
                 pair.small = old.instructions.total < self._request.min_instructions
                 pair.hints.extend(_hint_changes(old, new))
             yield pair
@@ -85,8 +84,10 @@ class _Sides:
         self._binaries = {artifact.name: artifact.digest for artifact in result.artifacts}
         self._listings = {
             PurePosixPath(artifact.name).stem: artifact.digest
+            # The last wins. A SPIR-V kernel has no assembly but its MLIR.
+            for kind in (ARTIFACT_KIND_LOWERED_MLIR, ARTIFACT_KIND_ASSEMBLY)
             for artifact in result.artifacts
-            if artifact.kind == ARTIFACT_KIND_ASSEMBLY
+            if artifact.kind == kind
         }
 
     def of(self, kernel: KernelReport | None) -> ComparedKernel | None:

@@ -386,6 +386,7 @@ class KernelPair(_message.Message):
     """Never 0."""
     pairing: Global___Pairing.ValueType
     binaries_equal: _builtins.bool
+    """Their code is equal but for its name: see `KernelReport.code_sha256`."""
     small: _builtins.bool
     """Below `min_instructions`: left out of the statistics, and of the gates on metrics."""
     @_builtins.property
@@ -446,7 +447,7 @@ class ComparedKernel(_message.Message):
 
     @_builtins.property
     def assembly(self) -> _blob_pb2.Digest:
-        """Its listing, for Download, when the arm asked for `intermediates`."""
+        """Its AMD assembly or SPIR-V dialect MLIR, for Download, when the arm asked for `intermediates`."""
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.Warning]: ...

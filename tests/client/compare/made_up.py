@@ -13,6 +13,7 @@ def kernel(name="k", *, instructions=100, matrix=0, classes=None, spirv=False, h
     identity = {key: figures.pop(key) for key in ("fingerprint", "dispatches", "loops") if key in figures}
     return KernelReport(
         **{"name": name, "fingerprint": name, "artifact": f"{name}.hsaco", "hints": hints} | identity,
+        code_sha256=repr((instructions, matrix, classes, spirv, figures)),
         constant_count=figures.pop("constant_count", 2),
         instructions=InstructionMix(total=instructions, matrix=int(matrix), classes=classes),
         rocdl=None if spirv else RocdlResources(**{"vgprs": 32, "occupancy": 8} | figures),

@@ -88,6 +88,10 @@ def test_a_gate_trips_only_past_its_threshold(gate, new, expected):
     assert violations(gate, (kernel(), kernel(**new))) == expected
 
 
+def test_another_name_alone_does_not_make_binaries_differ():
+    assert violations("binary", (kernel("a"), kernel("b"))) == []
+
+
 def test_a_gate_on_the_geometric_mean_lets_wins_pay_for_losses_but_not_for_a_rise_from_zero():
     pairs = (kernel(), kernel(vgprs=64, vgpr_spills=1)), (kernel(), kernel(vgprs=18))
     assert violations("geomean:vgprs=7%", *pairs) == []

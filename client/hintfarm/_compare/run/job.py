@@ -39,7 +39,7 @@ class Job(NamedTuple):
     settings: RunSettings
 
 
-def run_source(source: int, results: Sequence[Result], settings: RunSettings) -> list[MeasuredRun]:
+def run_source(source: int, results: Sequence[Result | None], settings: RunSettings) -> list[MeasuredRun]:
     """Run each function of one source under each arm."""
     job = Job([_module(result) for result in results], settings)
     # gRPC's threads do not survive a fork.
@@ -67,11 +67,11 @@ def run_source(source: int, results: Sequence[Result], settings: RunSettings) ->
     return runs
 
 
-def _module(result: Result) -> Module:
+def _module(result: Result | None) -> Module:
+    if result is None or not result.ok:
+        return Module(b"", b"")
     is_program = any(artifact.kind == ARTIFACT_KIND_MODULE for artifact in result.proto.artifacts)
-    return Module(
-        result.module if is_program else b"", result.report.SerializeToString() if result.ok else b""
-    )
+    return Module(result.module if is_program else b"", result.report.SerializeToString())
 
 
 def _serve(job: Job, sender: Connection) -> None:

@@ -88,8 +88,8 @@ class ArmView:
         ]
         notes = [f"Unchanged: {', '.join(same)}." if changed else "No change."] if same else []
         for words, counts in (
-            ("Rose from 0, so in no percentage", {row.metric: row.from_zero for row in changed}),
-            ("Fell to 0, so not in the geomean", {row.metric: row.to_zero for row in changed}),
+            ("* Rose from 0, so in no percentage", {row.metric: row.from_zero for row in changed}),
+            ("* Fell to 0, so not in the geomean", {row.metric: row.to_zero for row in changed}),
         ):
             if any(counts.values()):
                 listed = (
@@ -118,7 +118,12 @@ class ArmView:
             if name in by_name
             for outlier in (*by_name[name].wins[:each], *by_name[name].losses[:each])
         ]
-        columns = [Column("metric"), Column("change"), Column("source", True, 1), Column("kernel", True)]
+        columns = [
+            Column("metric"),
+            Column("change"),
+            Column("source", words=True),
+            Column("kernel", words=True),
+        ]
         return Table("Largest wins and losses", columns, rows).without_empty_columns()
 
     def kernels(self, with_equal: bool) -> Table:
@@ -160,10 +165,10 @@ def _summary_row(row: MetricSummary) -> list[Cell]:
         return Cell(percent(value), tone(name, value)) if known else Cell("-", QUIET)
 
     return [
-        Cell(metrics.title(name)),
+        Cell(metrics.title(name) + "*" * bool(row.from_zero or row.to_zero)),
         Cell(sides_text(total), tone(name, total.delta)),
-        # Where only zeros and unchanged pairs are left, "0%" would hide the change.
-        share(row.geomean_percent, row.lower + row.higher > row.from_zero + row.to_zero),
+        # Where most changes are from or to 0, the mean of the rest would mislead.
+        share(row.geomean_percent, row.lower + row.higher > 2 * (row.from_zero + row.to_zero)),
         Cell(number(row.lower), tone(name, -row.lower)),
         Cell(number(row.higher), tone(name, row.higher)),
         Cell(number(spread.count)),

@@ -14,8 +14,8 @@ from hintfarm._compare.show.table import BAD, GOOD, QUIET, Cell, Table
 from hintfarm.v1.compare_pb2 import Comparison
 
 _STYLES = {GOOD: "green", BAD: "red", QUIET: "dim", "": ""}
-# A name or message is folded to this width before a column of figures is left out for it.
-_WORDS_WIDTH = 36
+# A name or message is folded to this share of the width before a column of figures is left out for it.
+_WORDS_SHARE = 0.45
 
 
 def print_comparison(console: Console, comparison: Comparison, everything: bool) -> None:
@@ -52,7 +52,7 @@ def _fitted(table: Table, width: int) -> Table:
     needs = {}
     for place, column in enumerate(table.columns):
         longest = max(len(column.title), *(cell_len(row[place].text) for row in table.rows))
-        needs[place] = 2 + (min(longest, _WORDS_WIDTH) if column.words else longest)
+        needs[place] = 2 + (min(longest, round(width * _WORDS_SHARE)) if column.words else longest)
     for rank in sorted({column.optional for column in table.columns} - {0}, reverse=True):
         if sum(needs.values()) - 2 > width:
             needs = {place: need for place, need in needs.items() if table.columns[place].optional != rank}

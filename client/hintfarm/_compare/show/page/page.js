@@ -52,11 +52,13 @@ async function openPair(pair) {
 
 function drawDiff() {
   const { sides, lines } = opened;
-  const rows = alignLines(...lines.map((side) => (byId("loose").checked ? side.map(withoutNumbering) : side)));
+  const loose = (side, place) => side.map((line) => withoutNumbering(line.replaceAll(sides[place].name, "")));
+  const rows = alignLines(...(byId("loose").checked ? lines.map(loose) : lines));
   const differing = rows.filter((row) => !row.same).length;
-  byId("tally").textContent = rows.length
+  const whole = sides.every((side, place) => !side.name || lines[place].length);
+  byId("tally").textContent = whole
     ? `${differing} of ${rows.length} lines differ.`
-    : "This page was made without this kernel's assembly.";
+    : "This page was made without some of this kernel's assembly.";
   const table = byId("diff");
   table.replaceChildren();
   const head = table.createTHead().insertRow();
