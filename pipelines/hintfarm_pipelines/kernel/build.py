@@ -56,6 +56,8 @@ class Build:
     workspace: Workspace
     module: ir.Operation
     kernels: list[Kernel] = field(default_factory=list)
+    # By export, as they were before configuration.
+    source_hints: dict[str, Arguments] = field(default_factory=dict)
     binary: bytes = b""
     # Set for a second try that mends the hints but leaves the loops.
     keeps_loops: bool = False

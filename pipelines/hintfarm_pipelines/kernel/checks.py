@@ -2,12 +2,17 @@
 
 from iree.compiler.dialects import iree_gpu
 
+from hintfarm._rules.targets import ROCDL
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE, FAILURE_KIND_TIED_TO_TARGET
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import Build, children, symbol
+from hintfarm_pipelines.program.screening import outline, screen
+from hintfarm_pipelines.ranges.syntax import parameters
 
 
 def check_dispatch(build: Build) -> None:
+    # The dispatch comes from screened IR, but IREE prints some strings so that they parse as more IR.
+    screen(build.module, outline(build.module), "dispatch")
     name = symbol(build.executable)
     if next(children(build.variant, "builtin.module"), None) is None or not build.exports():
         raise StepError(FAILURE_KIND_COMPILE, f"the executable {name} has no exported code to compile")
@@ -16,11 +21,19 @@ def check_dispatch(build: Build) -> None:
         if export not in defined:
             raise StepError(
                 FAILURE_KIND_COMPILE,
-                f"the export {export} has no function of that name; {name} has {', '.join(defined) or 'none'}",
+                f"the export {export} names no function; {name} has {', '.join(defined) or 'none'}",
             )
-    # IREE follows the variant's own target and ignores the flags.
-    architecture = iree_gpu.TargetInfo.get_gpu_target_info(build.variant.attributes["target"]).arch
-    if architecture != build.target.architecture:
+    _check_target(build)
+
+
+def _check_target(build: Build) -> None:
+    """IREE follows the variant's own target, and ignores the flags."""
+    target = build.variant.attributes["target"]
+    backend = parameters(target)[0].strip('"')
+    # A Vulkan architecture has several names, such as ampere and sm_80, so only its backend is compared.
+    found = iree_gpu.TargetInfo.get_gpu_target_info(target).arch if backend == "rocm" else backend
+    if found != (build.target.architecture if build.target.backend == ROCDL else "vulkan-spirv"):
         raise StepError(
-            FAILURE_KIND_TIED_TO_TARGET, f"{name} is for {architecture}, not for {build.target.name}"
+            FAILURE_KIND_TIED_TO_TARGET,
+            f"{symbol(build.executable)} is for {found}, not for {build.target.name}",
         )

@@ -31,7 +31,7 @@ def tidy(build: Build) -> None:
     if build.target.backend == ROCDL:
         build.driver.run_passes(build.module, "iree-codegen-llvmgpu-linking-pipeline")
         return
-    # The second pass gives the variant its run-time check of the device's features, and takes only one export.
+    # The second pass gives the variant its run-time check of the device's features. It takes one export.
     if len(build.kernels) == 1:
         build.run_on_variant(
             "iree-spirv-trim-executable-target-env,iree-spirv-materialize-executable-conditions"

@@ -16,7 +16,7 @@ _MENDED = "The `ranges` pipeline mends this"
 def wide_index(what: str) -> Warning:
     return Warning(
         code="index-32-bit",
-        message=f"an index may pass 32 bits, which is all that it has on Vulkan, and the result is then wrong: "
+        message="an index may pass 32 bits, which is all that it has on Vulkan, and give a wrong result: "
         f"{what}. Hint smaller bounds or compute it in i64; on a target with 64-bit integers, "
         "--iree-spirv-index-bits=64 widens every index",
     )
@@ -36,8 +36,8 @@ def assumed_count(operations: Index) -> Iterator[Warning]:
     if names & {"workgroup_id", "workgroup_count"}:
         yield Warning(
             code="one-workgroup-assumed",
-            message="the export has no count region, and IREE compiles it as if every workgroup were the only "
-            f"one: its id is 0 and the count is 1. {_MENDED}",
+            message="the export has no count region, and IREE compiles it as if each workgroup were the "
+            f"only one: its id is 0 and the count is 1. {_MENDED}",
         )
 
 
@@ -67,6 +67,6 @@ def misread_hints(function: ir.Operation, operations: Index) -> Iterator[Warning
         if producer(source, LOAD) and alone and not is_unconditional(assume, function):
             yield Warning(
                 code="hint-escapes-branch",
-                message=f"IREE takes the hint on {name} for a promise about every launch, though it stands in a "
-                f"branch or a loop. {_MENDED}",
+                message=f"IREE takes the hint on {name} for a promise about every launch, though it stands "
+                f"in a branch or a loop. {_MENDED}",
             )

@@ -11,16 +11,15 @@ from hintfarm_pipelines.ranges.arguments import WORKLOAD, read_arguments
 from hintfarm_pipelines.ranges.syntax import Index, index_by_name
 
 
-def mend_workloads(build: Build) -> None:
-    """Before configuration, which chooses among specialised exports by the same marks."""
-    if not build.rewrites:
-        return
+def read_source(build: Build) -> None:
+    """Configuration folds some hints away, and chooses among specialised exports by the workload's marks."""
     functions = build.functions()
     for name, export in build.exports().items():
-        marks = index_by_name(functions[name])[WORKLOAD]
-        found = workload.read_workload(export, marks)
-        if found.misnumbered:
-            workload.mend_workload(found, marks, [export, *build.dispatch_configs(name)])
+        found = index_by_name(functions[name])
+        build.source_hints[name] = read_arguments(functions[name], found)
+        marked = workload.read_workload(export, found[WORKLOAD])
+        if build.rewrites and marked.misnumbered:
+            workload.mend_workload(marked, found[WORKLOAD], [export, *build.dispatch_configs(name)])
 
 
 def read_hints(build: Build) -> None:
@@ -29,7 +28,11 @@ def read_hints(build: Build) -> None:
     for kernel in build.kernels:
         export, function, report = exports[kernel.name], functions[kernel.name], kernel.report
         found = index_by_name(function)
+        # A specialised export is named after its original, and narrows its hints.
+        original = max(filter(kernel.name.startswith, build.source_hints), key=len, default="")
         kernel.arguments = read_arguments(function, found)
+        if original:
+            kernel.arguments.inherit(build.source_hints[original])
         kernel.arguments.workload, misnumbered = workload.read_workload(export, found[WORKLOAD])
         for ordinals, (values, bounded) in kernel.arguments.hints():
             hint = report.hints.add(constants=ordinals, range=values.as_range())
@@ -70,7 +73,7 @@ def _rewrite(
     analysis: Analysis,
     every_loop: list[loops.Loop],
 ) -> None:
-    """The range stages in order. IREE's own range optimisations run after them, in the rest of its lowering."""
+    """The range stages in order. The rest of IREE's lowering runs its range optimisations after them."""
     widths.fit_hints(found, analysis)
     if build.target.assume:
         # The bindings do not show a target's integer types.

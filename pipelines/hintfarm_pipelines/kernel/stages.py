@@ -22,7 +22,7 @@ _Stages = dict[str, tuple[Callable[[Build], None], ...]]
 _TO_LOOPS: _Stages = {
     "configure": (
         checks.check_dispatch,
-        hints.mend_workloads,
+        hints.read_source,
         lowering.configure,
         reports.start,
         workgroup.settle_sizes,

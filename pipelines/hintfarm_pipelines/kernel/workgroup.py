@@ -77,7 +77,7 @@ def _use(size: Size, function: ir.Operation, kernel: Kernel, build: Build) -> No
         raise StepError(
             FAILURE_KIND_COMPILE,
             f"the export {kernel.name} states a workgroup of {_text(size)}, but its lowering is laid out for "
-            f"{_text(_padded(old.workgroup_size))}; leave the size out, or give a `compilation_info` that has it",
+            f"{_text(_padded(old.workgroup_size))}; leave the size out, or put it in a `compilation_info`",
         )
     function.attributes["translation_info"] = iree_codegen.TranslationInfoAttr.get(
         old.pass_pipeline, old.codegen_spec, list(size), old.subgroup_size or None, old.configuration

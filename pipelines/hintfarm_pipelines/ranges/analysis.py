@@ -25,6 +25,7 @@ MOST_WORKGROUPS = 2**31 - 1
 _COUNTS = Interval(1, MOST_WORKGROUPS)
 # A longer chain of operations is cut, to spare Python's stack.
 _DEEPEST = 60
+_WIDEST = Interval.signed(256)
 _DYNAMIC = -(2**63)
 
 _IDS = {
@@ -98,7 +99,9 @@ class Analysis:
             self._depth += 1
             term = self._evaluate(value) if self._depth < _DEEPEST else None
             self._depth -= 1
-            self._known[value] = term or unknown(Interval.signed(bits(value)))
+            # Nothing follows from a range far beyond the value's width, and products would double its digits.
+            useful = term is not None and term.range.within(_WIDEST)
+            self._known[value] = term if term and useful else unknown(Interval.signed(bits(value)))
         return self._known[value]
 
     def loop_bounds(self, loop: ir.Operation) -> tuple[Term, Term, Term]:
@@ -117,7 +120,9 @@ class Analysis:
         return self._known.setdefault((term, everything, self._index_bits), unknown(values))
 
     def _argument(self, constants: Constants) -> Term:
-        return self._known.setdefault(constants, unknown(self._arguments.values(constants)))
+        if constants not in self._known:
+            self._known[constants] = unknown(self._arguments.values(constants))
+        return self._known[constants]
 
     def _counts(self, block: ir.Block | None) -> list[Term]:
         """The workgroup counts as a running kernel sees them: none is 0."""
@@ -208,7 +213,7 @@ class Analysis:
         if number >= min(bits(operands[0]), 32):
             return None
         if name == "arith.shli":
-            return self.term(operands[0]) * 2**number
+            return self.term(operands[0]) * (1 << number)
         if name in ("arith.shrsi", "arith.shrui"):
             return terms.floor_quotient(read(operands[0]), constant(2**number))
         return None
@@ -267,4 +272,7 @@ class Analysis:
 
 
 def _divide(kind: str | type, dividend: Term, divisor: Term) -> Term | None:
-    return _DIVISIONS[kind](dividend, divisor) if divisor.range.min > 0 else None
+    if divisor.range.min < 0 or divisor.range.max == 0:
+        return None
+    # Dividing by zero is undefined, so a divisor that is used is not zero.
+    return _DIVISIONS[kind](dividend, terms.narrowed(divisor, Interval(1, divisor.range.max)))

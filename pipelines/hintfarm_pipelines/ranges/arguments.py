@@ -83,6 +83,12 @@ class Arguments:
             *(Hint((), each) for each in self.local),
         ]
 
+    def inherit(self, earlier: "Arguments") -> None:
+        """Take back the hints that passes have folded away since."""
+        for constants, hint in earlier.promises.items():
+            _promise(self, Argument(constants), hint)
+        self.local = earlier.local
+
     def values(self, constants: Constants) -> Interval:
         """All that is known of an argument, with what its words and the 64-bit values around it imply."""
         values = Interval.unsigned(32 * len(constants))

@@ -11,7 +11,7 @@ from hintfarm_pipelines.ranges.syntax import Index, bits, is_integer
 
 
 def deliver_constants(operations: Index, arguments: Arguments) -> None:
-    if not operations[ASSUME]:
+    if not operations[ASSUME] and not arguments.promises:
         return
     for load in operations[LOAD]:
         if is_integer(load.result) and bits(load.result) >= 32:

@@ -10,69 +10,90 @@ from typing import NamedTuple
 from iree.compiler import ir
 from iree.compiler.dialects import arith, scf
 
-from hintfarm.v1 import kernel_report_pb2
-from hintfarm.v1.kernel_report_pb2 import LoopAction, LoopReport
+from hintfarm.v1.kernel_report_pb2 import (
+    LOOP_ACTION_CONDITIONAL,
+    LOOP_ACTION_INLINED,
+    LOOP_ACTION_KEPT,
+    LOOP_ACTION_REMOVED,
+    LOOP_ACTION_UNROLLED,
+    LoopAction,
+    LoopReport,
+)
 from hintfarm_pipelines.ranges.analysis import ID_OPERATIONS, Analysis, id_name
-from hintfarm_pipelines.ranges.syntax import Index, producer, terminator
+from hintfarm_pipelines.ranges.syntax import Index, index_by_name, literal, producer, terminator
 from hintfarm_pipelines.ranges.trips import Trips, count_trips
+
+# Limits on what is unrolled. docs/pipelines.md has the measurement.
+_MOST_TRIPS = 4
+_MOST_OPERATIONS = 16
 
 
 class Loop(NamedTuple):
     operation: ir.Operation
     trips: Trips
     starts_at: str
-
-    @property
-    def action(self) -> LoopAction.ValueType:
-        """What `rewrite_loops` does to it."""
-        if self.trips.max == 0:
-            return kernel_report_pb2.LOOP_ACTION_REMOVED
-        if self.trips.max == 1:
-            return (
-                kernel_report_pb2.LOOP_ACTION_INLINED
-                if self.trips.min
-                else kernel_report_pb2.LOOP_ACTION_CONDITIONAL
-            )
-        return kernel_report_pb2.LOOP_ACTION_KEPT
+    # What `rewrite_loops` does to it.
+    action: LoopAction.ValueType
 
     def report(self, rewritten: bool) -> LoopReport:
         fewest, most = self.trips
         # More than this comes from the width of an integer, not from anything known of the loop.
         bounded = most is not None and most <= 2**32
         report = LoopReport(starts_at=self.starts_at, min_trips=fewest, max_trips=most if bounded else None)
-        report.action = self.action if rewritten else kernel_report_pb2.LOOP_ACTION_KEPT
+        report.action = self.action if rewritten else LOOP_ACTION_KEPT
         if report.action != self.action:
             report.reason = "only the `ranges` pipeline rewrites loops"
-        elif self.action == kernel_report_pb2.LOOP_ACTION_KEPT and self.starts_at.startswith("workgroup_id"):
+        elif self.action == LOOP_ACTION_KEPT and self.starts_at.startswith("workgroup_id"):
             report.reason = "nothing proves that a workgroup is launched for every tile"
         return report
 
 
 def find_loops(operations: Index, analysis: Analysis) -> list[Loop]:
     """Inner loops come before the loops around them."""
-    return [
-        *(
-            Loop(loop, count_trips(*analysis.loop_bounds(loop)), _first_id(loop.operands[0]))
-            for loop in operations["scf.for"]
-        ),
-        *(Loop(loop, Trips(0, None), "") for loop in operations["scf.while"]),
-    ]
+    counted = {loop: count_trips(*analysis.loop_bounds(loop)) for loop in operations["scf.for"]}
+    never = {
+        inner for loop, trips in counted.items() if trips.max == 0 for inner in index_by_name(loop)["scf.for"]
+    }
+    loops = []
+    for loop, trips in (counted | dict.fromkeys(never, Trips(0, 0))).items():
+        loops.append(Loop(loop, trips, _first_id(loop.operands[0]), _action(loop, trips)))
+    return loops + [Loop(loop, Trips(0, None), "", LOOP_ACTION_KEPT) for loop in operations["scf.while"]]
+
+
+def _action(loop: ir.Operation, trips: Trips) -> LoopAction.ValueType:
+    if trips.max == 0:
+        return LOOP_ACTION_REMOVED
+    if trips.max == 1:
+        return LOOP_ACTION_INLINED if trips.min else LOOP_ACTION_CONDITIONAL
+    if trips.max is None or trips.max > min(trips.min + 1, _MOST_TRIPS):
+        return LOOP_ACTION_KEPT
+    body = loop.regions[0].blocks[0].operations
+    small = len(body) <= _MOST_OPERATIONS and not any(len(each.regions) for each in body)
+    # With constant bounds, the backend has all it needs to decide for itself.
+    constant = all(literal(bound) is not None for bound in list(loop.operands)[:3])
+    return LOOP_ACTION_UNROLLED if small and not constant else LOOP_ACTION_KEPT
 
 
 def rewrite_loops(loops: Sequence[Loop]) -> None:
-    for loop in loops:
-        if loop.action == kernel_report_pb2.LOOP_ACTION_KEPT:
+    """Write out each certain trip, and put a last uncertain one under the loop's own condition."""
+    for loop, (certain, most), _, action in loops:
+        if action == LOOP_ACTION_KEPT:
             continue
-        operation = loop.operation
-        start, _, _, *carried = operation.operands
-        with ir.InsertionPoint(operation), operation.location:
-            if loop.action == kernel_report_pb2.LOOP_ACTION_INLINED:
-                carried = _move_body(operation, start, carried, before=operation)
-            elif loop.action == kernel_report_pb2.LOOP_ACTION_CONDITIONAL:
-                carried = _guarded_trip(operation, start, carried)
-        for result, value in zip(operation.results, carried, strict=True):
+        variable, _, step, *carried = loop.operands
+        with ir.InsertionPoint(loop), loop.location:
+            for trip in range(most or 0):
+                if trip:
+                    variable = arith.addi(variable, step)
+                spent = loop if trip + 1 == most else loop.clone().operation
+                if trip < certain:
+                    carried = _move_body(spent, variable, carried, before=loop)
+                else:
+                    carried = _guarded_trip(spent, variable, carried)
+                if spent is not loop:
+                    spent.erase()
+        for result, value in zip(loop.results, carried, strict=True):
             result.replace_all_uses_with(value)
-        operation.erase()
+        loop.erase()
 
 
 def _move_body(

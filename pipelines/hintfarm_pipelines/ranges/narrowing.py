@@ -1,7 +1,7 @@
 """Find an index that may not survive SPIR-V's 32 bits.
 
 Sums and products are right modulo 2^32, which is all that an address inside a buffer needs. Harm comes from a
-buffer too large to address, or where the lost bits decide a result: in a division, a comparison or a widening.
+buffer too large to address, or where the lost bits decide a result: a division, a comparison, a widening.
 """
 
 from collections.abc import Iterator, Sequence
@@ -32,9 +32,11 @@ _SUBSPAN = "hal.interface.binding.subspan"
 
 def wide_index(operations: Index, arguments: Arguments, workgroup_size: Sequence[int]) -> str | None:
     """Describe the first such index in a kernel that is still made of whole tensors."""
-    return next(_wide_buffers(operations, arguments), None) or next(
-        _wide_operands(operations, _TensorAnalysis(operations, arguments, workgroup_size)), None
-    )
+    found = next(_wide_buffers(operations, arguments), None)
+    if found is None and (exact := list(_exact_operands(operations))):
+        analysis = _TensorAnalysis(operations, arguments, workgroup_size)
+        found = next(_wide_operands(exact, analysis), None)
+    return found
 
 
 class _TensorAnalysis(Analysis):
@@ -77,25 +79,24 @@ def _wide_buffers(operations: Index, arguments: Arguments) -> Iterator[str]:
             yield f"binding {subspan.attributes['binding'].value} may hold {elements:,} elements"
 
 
-def _wide_operands(operations: Index, analysis: Analysis) -> Iterator[str]:
+def _exact_operands(operations: Index) -> Iterator[tuple[ir.Operation, ir.Value]]:
     for name in _EXACT:
         for operation in operations[name]:
-            if name.startswith("arith.index_cast") and not (
-                is_integer(operation.result) and bits(operation.result) > 32
-            ):
-                continue
-            signed = (
-                operation.attributes["predicate"].value in _SIGNED_PREDICATES
-                if name == "arith.cmpi"
-                else not name.endswith("ui")
-            )
-            for operand in filter(is_index, operation.operands):
-                values = analysis.term(operand).range
-                if not values.within(Interval.signed(32)) and (
-                    signed or not values.within(Interval.unsigned(32))
-                ):
-                    reach = values.max if values.max >= -values.min - 1 else values.min
-                    yield f"an operand of {name} may reach {reach:,}"
+            result = operation.result
+            if not name.startswith("arith.index_cast") or (is_integer(result) and bits(result) > 32):
+                yield from ((operation, operand) for operand in operation.operands if is_index(operand))
+
+
+def _wide_operands(operands: list[tuple[ir.Operation, ir.Value]], analysis: Analysis) -> Iterator[str]:
+    for operation, operand in operands:
+        if operation.name == "arith.cmpi":
+            signed = operation.attributes["predicate"].value in _SIGNED_PREDICATES
+        else:
+            signed = not operation.name.endswith("ui")
+        values = analysis.term(operand).range
+        if not values.within(Interval.signed(32)) and (signed or not values.within(Interval.unsigned(32))):
+            reach = values.max if values.max >= -values.min - 1 else values.min
+            yield f"an operand of {operation.name} may reach {reach:,}"
 
 
 def _dynamic_sizes(subspan: ir.Operation) -> list[ir.Value]:

@@ -4,11 +4,12 @@ Intervals alone cannot show that a grid-stride loop runs once: its start, end an
 dimension. As polynomials they cancel.
 """
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 from itertools import count
+from math import gcd
+from operator import mul
 from typing import NamedTuple
 
 from hintfarm_pipelines.ranges.interval import Interval, ceildiv
@@ -18,6 +19,7 @@ _MOST_MONOMIALS = 16
 _MOST_FACTORS = 6
 _MOST_SUBSTITUTIONS = 7
 
+_ONE = Interval.of(1)
 _serials = count()
 
 
@@ -49,12 +51,14 @@ class Term:
     def __init__(self, parts: Mapping[_Monomial, int]) -> None:
         self.parts = {monomial: factor for monomial, factor in parts.items() if factor}
         self._key = frozenset(self.parts.items())
-        self.range = Interval.of(0)
+        # The sum of the parts' intervals, written out because this is the analysis's inner loop.
+        low = high = multiple = 0
         for monomial, factor in self.parts.items():
-            product = Interval.of(factor)
-            for each in monomial:
-                product *= each.range
-            self.range += product
+            product = reduce(mul, [each.range for each in monomial]) if monomial else _ONE
+            low += factor * (product.min if factor > 0 else product.max)
+            high += factor * (product.max if factor > 0 else product.min)
+            multiple = gcd(multiple, factor * product.multiple)
+        self.range = Interval(low, high, multiple)
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -63,8 +67,9 @@ class Term:
         return isinstance(other, Term) and self._key == other._key
 
     def __add__(self, other: "Term | int") -> "Term":
-        parts = Counter(self.parts)
-        parts.update(_term(other).parts)
+        parts = self.parts.copy()
+        for monomial, factor in _parts(other).items():
+            parts[monomial] = parts.get(monomial, 0) + factor
         return Term(parts) if len(parts) <= _MOST_MONOMIALS else unknown(Term(parts).range)
 
     def __neg__(self) -> "Term":
@@ -74,13 +79,15 @@ class Term:
         return self + -other
 
     def __mul__(self, other: "Term | int") -> "Term":
-        other = _term(other)
-        parts: Counter[_Monomial] = Counter()
+        if other == 1:
+            return self
+        parts: dict[_Monomial, int] = {}
         for left, a in self.parts.items():
-            for right, b in other.parts.items():
-                parts[tuple(sorted(left + right, key=_serial))] += a * b
-        if len(parts) > _MOST_MONOMIALS or any(len(monomial) > _MOST_FACTORS for monomial in parts):
-            return unknown(self.range * other.range)
+            for right, b in _parts(other).items():
+                monomial = tuple(sorted(left + right, key=_serial)) if left and right else left + right
+                parts[monomial] = parts.get(monomial, 0) + a * b
+        if len(parts) > _MOST_MONOMIALS or max(map(len, parts), default=0) > _MOST_FACTORS:
+            return unknown(Term(parts).range)
         return Term(parts)
 
     @property
@@ -89,6 +96,7 @@ class Term:
         return self.range.min if self.range.min == self.range.max else None
 
 
+@cache
 def constant(value: int) -> Term:
     return Term({(): value})
 
@@ -100,10 +108,11 @@ def unknown(values: Interval, at_least: Iterable[Bound] = (), at_most: Iterable[
     return Term({(_Unknown(next(_serials), values, tuple(at_least), tuple(at_most)),): 1})
 
 
+@cache
 def narrowed(term: Term, values: Interval) -> Term:
     """The same integer, at a place where it is known to lie in `values`."""
     both = term.range & values
-    if both is None or both == term.range:
+    if both is None or term.value is not None or both == term.range:
         return term
     return unknown(both, [Bound(term)], [Bound(term)])
 
@@ -197,5 +206,5 @@ def _serial(each: _Unknown) -> int:
     return each.serial
 
 
-def _term(value: Term | int) -> Term:
-    return value if isinstance(value, Term) else constant(value)
+def _parts(value: Term | int) -> Mapping[_Monomial, int]:
+    return value.parts if isinstance(value, Term) else {(): value}

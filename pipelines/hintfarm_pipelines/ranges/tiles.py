@@ -1,8 +1,8 @@
 """Give a tile that is always full its constant size.
 
-Invariant: `min(tile, size - offset)` becomes `tile` only where it has that value whenever it is computed. With
-the size constant, IREE's own passes remove the masks and bounds checks that depend on it. They cannot see this
-themselves: it follows from the divisor of `size` together with `offset < size`.
+Invariant: `min(tile, size - offset)` becomes `tile` only where it has that value whenever it is computed.
+With the size constant, IREE's own passes remove the masks and bounds checks that depend on it. They cannot
+see this themselves: it follows from the divisor of `size` together with `offset < size`.
 """
 
 from iree.compiler import ir

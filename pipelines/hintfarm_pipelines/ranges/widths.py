@@ -1,7 +1,7 @@
 """Cut each hint down to the width of its value.
 
 Invariant: no hint has a bound that its value's narrowest form cannot hold. IREE moves a hint from a widened
-value to the narrow one and then truncates the bounds, so a true `umax = 2^32` would become a false `umax = 0`.
+value to the narrow one and then truncates the bounds, so a true `umax = 2^32` becomes a false `umax = 0`.
 """
 
 from collections.abc import Iterator

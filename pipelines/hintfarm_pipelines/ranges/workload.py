@@ -37,6 +37,8 @@ def read_workload(export: ir.Operation, marks: list[ir.Operation]) -> Workload:
         by_place[place] |= marked.get(ordinal, set())
     as_numbered = _undisputed(by_place)
     size = len(set(places))
+    if set(places) != set(range(size)):
+        return Workload({})
     if len(places) == size or any(ordinal >= size for ordinal in marked):
         return Workload(as_numbered)
     # Values were merged and no mark has an old, high number: an ordinal is a position, unless it is 0.
@@ -49,7 +51,7 @@ def read_workload(export: ir.Operation, marks: list[ir.Operation]) -> Workload:
 
 def mend_workload(workload: Workload, marks: list[ir.Operation], counts: list[ir.Operation]) -> None:
     """Number the marks by position, and make each holder of the count read them so."""
-    places = {argument: place for place, argument in workload.arguments.items()}
+    places: dict[Argument | None, int] = {argument: place for place, argument in workload.arguments.items()}
     for mark in marks:
         mark.attributes["ordinal"] = ir.IntegerAttr.get(
             ir.IndexType.get(), places[argument_of(mark.operands[0])]
@@ -92,5 +94,5 @@ def _undisputed(claims: dict[int, set[Argument | None]]) -> dict[int, Argument]:
         place: argument
         for place, arguments in claims.items()
         for argument in arguments
-        if argument is not None and len(arguments) == 1 and place >= 0
+        if argument is not None and len(arguments) == 1
     }
