@@ -4,7 +4,7 @@ FROM python:3.11-slim-bookworm AS build
 RUN python -m venv /opt/hintfarm
 WORKDIR /source
 COPY requirements.lock ./
-RUN /opt/hintfarm/bin/pip install --no-cache-dir -r requirements.lock
+RUN /opt/hintfarm/bin/pip install --no-cache-dir --no-deps --require-hashes -r requirements.lock
 # For the workers of an older compiler: --build-arg IREE_VERSION=3.13.0
 ARG IREE_VERSION=""
 RUN [ -z "$IREE_VERSION" ] || /opt/hintfarm/bin/pip install --no-cache-dir --no-deps "iree-base-compiler==$IREE_VERSION"

@@ -1,5 +1,6 @@
 """Asks a farm for a manifest's outputs, a window at a time."""
 
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -8,12 +9,16 @@ from pathlib import Path
 from hintfarm._build.entries import Entry, Manifest
 from hintfarm._build.lock import Record, planned
 from hintfarm._client import Client
-from hintfarm._errors import NotFoundError, RequestError
+from hintfarm._errors import NotFoundError, RequestError, UnavailableError
 from hintfarm._request import Request
 from hintfarm._results import BatchItem, Result
 from hintfarm._rules.content import digest_of_file
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, TargetResult
 from hintfarm.v1.report_pb2 import Compiler
+from hintfarm.v1.status_pb2 import GetCapabilitiesResponse
+
+# A CI job may start a farm and build at once, and the gateway is up before the workers are.
+FIRST_WORKER_SECONDS = 60.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +32,7 @@ class Asker:
     def __init__(self, client: Client, manifest: Manifest, *, cache: bool) -> None:
         """Refuse a manifest that this farm cannot build."""
         self._client, self.manifest, self.cache = client, manifest, cache
-        capabilities = client.capabilities()
+        capabilities = _capabilities(client)
         self._window = max(1, capabilities.limits.batch_window)
         self._compilers: dict[str, Compiler] = {}
         longest = capabilities.limits.max_timeout_seconds
@@ -74,12 +79,19 @@ class Asker:
                 )
 
 
+def _capabilities(client: Client) -> GetCapabilitiesResponse:
+    deadline = time.monotonic() + FIRST_WORKER_SECONDS
+    while not (capabilities := client.capabilities()).compilers:
+        if time.monotonic() > deadline:
+            raise UnavailableError(f"no worker has joined the farm in {FIRST_WORKER_SECONDS:g} seconds")
+        time.sleep(0.25)
+    return capabilities
+
+
 def _compiler(version: str, offered: Sequence[Compiler], table: int) -> Compiler:
     for compiler in offered:
         if not version or f"{compiler.version}.".startswith(f"{version}."):
             return compiler
-    if not offered:
-        raise NotFoundError("the farm has no worker")
     versions = ", ".join(compiler.version for compiler in offered)
     raise NotFoundError(f"build[{table}].compiler_version: no worker has {version!r}; on offer: {versions}")
 

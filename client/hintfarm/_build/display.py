@@ -13,6 +13,8 @@ from hintfarm._cli.text import counted, plain
 
 # One mistake can fail thousands of outputs. The later ones get a line each.
 _FAILURES_IN_FULL = 10
+# A new compiler changes every output.
+_DIFFERENCES_SHOWN = 25
 # Between the lines of progress in a log, which has no bar.
 _LOG_SECONDS = 30
 _WORDS = {
@@ -28,7 +30,7 @@ class Display:
     def __init__(self, total: int, clock: Callable[[], float] = time.monotonic) -> None:
         self.total = total
         self.counts = Counter[Status]()
-        self._asked = 0
+        self._asked = self._differing = 0
         self._failed: list[str] = []
         self._clock = clock
         self._started = self._logged = clock()
@@ -43,7 +45,11 @@ class Display:
         self._asked += output.result is not None
         name = plain(output.record.folder)
         if output.differences:
-            _say(f"{name}: {plain('; '.join(output.differences))}")
+            self._differing += 1
+            if self._differing <= _DIFFERENCES_SHOWN:
+                _say(f"{name}: {plain('; '.join(output.differences))}")
+            elif self._differing == _DIFFERENCES_SHOWN + 1:
+                _say("more outputs differ; --json lists them all")
         if output.status == Status.FAILED and output.result and output.source:
             failure = output.result.failure
             if len(self._failed) < _FAILURES_IN_FULL:

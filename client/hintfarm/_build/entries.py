@@ -68,7 +68,9 @@ class Manifest:
 def check_name(name: str) -> str:
     """Refuse a name that would not stay inside the output folder, or clear of the build's own files."""
     parts = name.split("/")
-    if not name.isprintable() or re.search(r"[\\:]", name) or not all(parts):
+    if not name.isprintable():
+        raise RequestError(f"{name!r} cannot name an output: it has an invisible character")
+    if re.search(r"[\\:]", name) or not all(parts):
         raise RequestError(f"{name!r} cannot name an output: it must be a relative path without \\ or :")
     if any(part.startswith(".") or part.lower() == LOCK_FILE or len(part.encode()) > 255 for part in parts):
         raise RequestError(

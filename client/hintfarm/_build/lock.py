@@ -17,6 +17,7 @@ from hintfarm.v1.report_pb2 import Compiler
 
 FORMAT_VERSION = 1
 _HEADER = f"# Written by `hintfarm build`. Do not edit.\nformat_version = {FORMAT_VERSION}\n"
+_JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 class Record(NamedTuple):
@@ -92,7 +93,7 @@ def lock_text(records: Iterable[Record]) -> Iterator[str]:
 
 def _toml(value: object) -> str:
     # JSON's strings, lists and booleans are TOML's too, except that TOML forbids a raw DEL.
-    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    return _JSON.encode(value).replace("\x7f", "\\u007f")
 
 
 def read_lock(path: Path) -> Iterator[Record]:

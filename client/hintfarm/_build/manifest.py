@@ -49,7 +49,8 @@ def _check_version(document: Document) -> None:
     if version is None:
         document.refuse((), f"start the manifest with the line: format_version = {FORMAT_VERSION}")
     elif type(version) is not int or version != FORMAT_VERSION:
-        document.refuse(("format_version",), f"this hintfarm reads only format_version = {FORMAT_VERSION}")
+        cause = f"this hintfarm reads only format_version = {FORMAT_VERSION}, not {version!r:.40}"
+        document.refuse(("format_version",), cause)
         # The other keys of another format are not mistakes.
         document.raise_mistakes()
 
