@@ -101,8 +101,7 @@ class Attendant:
                     while message := await events.get_message(timeout=timing.lease):
                         if message["type"] == "message":
                             self._ring([message["data"]])
-                        elif self._bells:
-                            # Subscribed, perhaps anew: catch up on what was published before.
-                            with suppress(StoreError):
-                                await self.attend(list(self._bells))
+                        else:
+                            # Subscribed, perhaps anew: anything may have been published before.
+                            self._ring(list(self._bells))
             await asyncio.sleep(timing.tick / 4)

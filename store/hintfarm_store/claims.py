@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hintfarm._rules.request import step_inputs
-from hintfarm._rules.steps import outcome_blobs
+from hintfarm._rules.steps import outcome_blobs, task_inputs
 from hintfarm.v1.blob_pb2 import Digest
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, TargetResult
 from hintfarm.v1.status_pb2 import WorkerStatus
@@ -19,6 +19,7 @@ from hintfarm_store.keys import key_of, key_table, kind_name, toolchain_of
 from hintfarm_store.needs import ASK_AGAIN, ending_of, failed, input_keys, need_of
 from hintfarm_store.packing import unpack_result
 from hintfarm_store.results import count_lookup
+from hintfarm_store.schema import CHUNK_BYTES
 
 # What is to become of a claimed job, for `Claims.commit`.
 Verdict = dict[str, Any]
@@ -129,9 +130,8 @@ class Claims:
     async def keep(self, claim: Claim, outcome: Outcome, seconds: float, read: Reader) -> Verdict:
         """Store what a step has made. Raises FullError and TooLargeError."""
         if outcome.HasField("needs"):
-            # The job holds these already.
-            held = [*step_inputs(claim.first), *step_inputs(claim.task.step)]
-            blobs = await _prepare(self._backend.inputs, claim, _distinct(outcome_blobs(outcome), held), read)
+            new = _distinct(outcome_blobs(outcome), self._beside_jobs(claim))
+            blobs = await _prepare(self._backend.inputs, claim, new, read)
             verdict = await self._wait(claim, outcome.needs) | {"blobs": blobs}
         else:
             blobs = await _prepare(self._results.blobs, claim, _distinct(outcome_blobs(outcome)), read)
@@ -168,6 +168,14 @@ class Claims:
             "step": needs.then.SerializeToString(),
             "inputs": input_keys(claim.tenant, needs.then),
         }
+
+    def _beside_jobs(self, claim: Claim) -> list[Digest]:
+        """The blobs that need not be sent to the jobs' Redis again."""
+        held = [*step_inputs(claim.first), *step_inputs(claim.task.step)]
+        if self._backend.cache is not self._backend.jobs:
+            return held
+        # Read a moment ago, so the last to be evicted. A second copy of weights could be what evicts them.
+        return held + [digest for digest in task_inputs(claim.task) if digest.size > CHUNK_BYTES]
 
     def _slot(self, token: str) -> dict[str, str]:
         return {"token": token, "worker": self._worker.name, "toolchain": self._toolchain}

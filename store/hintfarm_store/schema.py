@@ -16,8 +16,9 @@ PREFIX = f"hintfarm:{FORMAT}:"
 COUNTERS, EVENTS, CELERY_PREFIX = f"{PREFIX}counters", f"{PREFIX}events", f"{PREFIX}celery:"
 WAKE_TASK = "hintfarm.wake"
 
-# Redis serves one command at a time, and a value of 64 MB would hold it for 35 ms.
-CHUNK_BYTES = 2**20
+# Redis serves one command at a time, and a value of 64 MB would hold it for 35 ms. Just under a MiB, since
+# its allocator would round a chunk that does not compress, with its headers, up to 1.25 MiB.
+CHUNK_BYTES = 2**20 - 1024
 # A job ends when this many workers in a row were lost with it.
 ATTEMPTS = 3
 # Waiting batch work is passed over this many times before it takes one turn.

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, cast
 
 import hiredis
 import msgpack
@@ -50,7 +50,7 @@ class Server:
         """Give Redis's answer as it came."""
         try:
             async with self._turns, asyncio.timeout(_ANSWER_SECONDS):
-                return await self._exchange(hiredis.pack_command(words))
+                return await self._exchange(hiredis.pack_command(words))  # type: ignore[arg-type]
         except exceptions.ResponseError as error:
             if isinstance(error, exceptions.OutOfMemoryError) or "OOM command not allowed" in str(error):
                 raise FullError("Redis is full, and holds nothing that it may evict") from error
@@ -70,13 +70,13 @@ class Server:
             except _BROKEN:
                 # A restart breaks all idle connections at once. Every script is safe to repeat.
                 await self._drop_idle()
-        return await self._ask(self.client.connection_pool.make_connection(), packed)
+        return await self._ask(self.client.connection_pool.make_connection(), packed)  # type: ignore[no-untyped-call]
 
     async def _ask(self, connection: AbstractConnection, packed: bytes) -> Any:
         try:
             if not connection.is_connected:
                 # Sending would connect too, but without asking the Sentinels where to.
-                await connection.connect()
+                await connection.connect()  # type: ignore[no-untyped-call]
             await connection.send_packed_command([packed], check_health=False)
             answer = await connection.read_response()
         except BaseException:
@@ -91,7 +91,7 @@ class Server:
 
     async def run(self, script: Script, operation: str, argument: object = 0, *more: bytes) -> Any:
         # The msgpack in Redis's Lua is older than the format's type for bytes.
-        words = (0, operation, msgpack.packb(argument, use_bin_type=False), *more)
+        words: tuple[Any, ...] = (0, operation, msgpack.packb(argument, use_bin_type=False), *more)
         try:
             return await self.command("EVALSHA", script.sha1, *words)
         except exceptions.NoScriptError:
@@ -106,8 +106,8 @@ class Server:
 
     async def info(self, section: str = "default") -> dict[str, Any]:
         # INFO and not CONFIG GET, which hosted servers refuse.
-        answer: dict[str, Any] = self.client.response_callbacks["INFO"](await self.command("INFO", section))
-        return answer
+        text = await self.command("INFO", section)
+        return cast(dict[str, Any], self.client.response_callbacks["INFO"](text))
 
     async def max_memory(self) -> int:
         """0 where there is no limit."""

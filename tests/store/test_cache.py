@@ -224,6 +224,7 @@ def test_a_full_cache_evicts_results_and_never_jobs_or_their_inputs():
             assert list(claim.blobs.values()) == [source]
             await rig.hand.finish(claim, b"binary")
             assert (await rig.results(submission))[0].artifacts[0].data == b"binary"
+            redis.client.config_set("maxmemory", "32mb")
             with pytest.raises(TooLargeError, match="maxmemory"):
                 await rig.store.put(TENANT, noise(20 * CHUNK_BYTES))
 

@@ -3,7 +3,7 @@
 --
 -- In the cache's Redis, all with a TTL, which is what lets `volatile-lru` evict them:
 --   result:TENANT:KEY             hash  result (zstd TargetResult), blobs (msgpack), seconds, stamp
---   blob:TENANT:SHA256:SIZE       hash  0, 1, ...: a zstd frame for each MiB. One key, so evicted whole.
+--   blob:TENANT:SHA256:SIZE       hash  0, 1, ...: a zstd frame for each chunk. One key, so evicted whole.
 --   staging:ID                    hash  a blob on its way in
 --
 -- In the jobs' Redis, with no TTL while the work lasts:
