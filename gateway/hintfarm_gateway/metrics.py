@@ -8,6 +8,7 @@ from prometheus_client import Counter, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
+from hintfarm.v1.compile_pb2 import FailureKind
 from hintfarm.v1.status_pb2 import GetStatusResponse
 from hintfarm_store.errors import StoreError
 from hintfarm_store.figures import Figures, Histogram
@@ -15,6 +16,11 @@ from hintfarm_store.store import Store
 
 REFUSALS = Counter("hintfarm_refusals", "Calls and batch entries that this gateway refused.", ["code"])
 _SCRAPE_SECONDS = 3
+# Exported as 0 until they happen: Prometheus sees no increase in a series that starts at 1.
+_NO_FAILURES = {
+    name.removeprefix("FAILURE_KIND_").lower(): 0 for name, number in FailureKind.items() if number
+}
+_NO_EVENTS = dict.fromkeys(("accepted", "joined", "refused", "cancelled", "requeued", "redone", "fenced"), 0)
 
 
 class FarmCollector(Collector):
@@ -75,8 +81,8 @@ def _totals(figures: Figures) -> Iterator[Metric]:
     )
     yield _counter("steps_run", "Compiler processes that have ended.", "kind", figures.steps_run)
     yield _counter("stage_seconds", "Time in each stage of the pipelines.", "stage", figures.stage_seconds)
-    yield _counter("failures", "Targets that failed.", "kind", figures.failures)
-    yield _counter("job_events", "What happened to jobs.", "event", figures.jobs)
+    yield _counter("failures", "Targets that failed.", "kind", {**_NO_FAILURES, **figures.failures})
+    yield _counter("job_events", "What happened to jobs.", "event", {**_NO_EVENTS, **figures.jobs})
     yield _histogram("step_seconds", "The time of a compiler process.", "kind", figures.step_seconds)
     yield _histogram("queue_wait_seconds", "The wait for a worker.", "priority", figures.queue_wait_seconds)
 

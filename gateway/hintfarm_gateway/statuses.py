@@ -27,6 +27,8 @@ _CODES: dict[type[Exception], StatusCode] = {
     store.FullError: StatusCode.RESOURCE_EXHAUSTED,
     store.UnavailableError: StatusCode.UNAVAILABLE,
 }
+# Each series starts at 0, so that an alert sees its first increase.
+_COUNTS = {code: metrics.REFUSALS.labels(code.name) for code in (*_CODES.values(), StatusCode.INTERNAL)}
 # A status travels as metadata, of which clients take 8 KiB, and each byte may be escaped as three.
 _MESSAGE_BYTES = 2000
 
@@ -40,7 +42,7 @@ class Status(NamedTuple):
 def status_of(error: Exception) -> Status:
     """Give the status for an exception, and count it."""
     code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), StatusCode.INTERNAL)
-    metrics.REFUSALS.labels(code.name).inc()
+    _COUNTS[code].inc()
     if code is StatusCode.INTERNAL:
         log.error("call failed", exc_info=error)
         return Status(code, "the gateway met a fault of its own; its log has the cause")

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import queue
 import random
 
 import psutil
@@ -8,8 +9,9 @@ from grpc import StatusCode
 from hintfarm._rules.content import digest_of
 from hintfarm.v1.blob_pb2 import Digest
 from hintfarm.v1.farm_pb2 import DownloadRequest, UploadRequest
-from tests.gateway.calls import MIB, download, refused, upload
+from tests.gateway.calls import DISPATCH, MIB, download, refused, request_for, upload
 from tests.support.farm import Farm
+from tests.support.processes import wait_until
 
 
 def test_a_blob_larger_than_a_message_comes_back_as_it_went(stub):
@@ -25,6 +27,38 @@ def test_bytes_that_do_not_match_their_digest_are_not_stored(stub):
             upload(stub, wrong, digest_of(data))
     with refused(StatusCode.NOT_FOUND):
         download(stub, digest_of(data))
+
+
+def test_a_transfer_that_is_broken_off_leaves_nothing_behind(farm, stub):
+    def staged():
+        return list(farm.redis.client.scan_iter("*:staging:*"))
+
+    data, logged = os.urandom(16 * MIB), len(farm.gateways[0].output())
+    messages = queue.SimpleQueue()
+    messages.put(UploadRequest(digest=digest_of(data), data=data[: 2 * MIB]))
+    call = stub.Upload.future(iter(messages.get, None))
+    wait_until(staged, "the first piece to be stored")
+    call.cancel()
+    messages.put(None)
+    wait_until(lambda: not staged(), "the piece to be dropped")
+
+    digest = upload(stub, data)
+    pieces = stub.Download(DownloadRequest(digest=digest))
+    next(pieces)
+    pieces.cancel()
+    assert download(stub, digest) == data
+    assert "Traceback" not in farm.gateways[0].output()[logged:]
+
+
+def test_a_damaged_artifact_is_data_loss_and_is_then_compiled_anew(farm, stub):
+    request = request_for(DISPATCH.replace(b"4096", b"9600"), omit_artifact_data=True)
+    digest = stub.Compile(request).results[0].artifacts[0].digest
+    (key,) = farm.redis.client.scan_iter(f"*:blob:*{digest.sha256}*")
+    farm.redis.client.hset(key, 0, b"damaged")
+    with refused(StatusCode.DATA_LOSS):
+        download(stub, digest)
+    assert not stub.Compile(request).results[0].cached
+    assert digest_of(download(stub, digest)) == digest
 
 
 def test_an_upload_starts_with_its_digest(stub):

@@ -62,6 +62,12 @@ def test_metrics_count_hits_failures_refusals_and_time(own_farm, watched):
         stub.Cancel(CancelRequest(id=submission))
 
 
+def test_rare_events_are_exported_before_they_happen(watched):
+    text = get(watched, "/metrics")[1]
+    for series in ('{kind="worker_lost"} 0', '{event="fenced"} ', '{code="RESOURCE_EXHAUSTED"} 0'):
+        assert series in text
+
+
 def test_a_job_has_one_id_in_the_logs_of_gateway_and_worker(own_farm):
     def jobs_of(server):
         return {json.loads(line).get("job") for line in server.output().splitlines()} - {None}
