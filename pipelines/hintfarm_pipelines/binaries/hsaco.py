@@ -2,16 +2,18 @@
 
 import hashlib
 import io
-from typing import Any
+from typing import Any, TypeVar
 
 import msgpack
 from elftools.elf.elffile import ELFFile
-from elftools.elf.sections import NoteSection, Symbol
+from elftools.elf.sections import NoteSection, Section, Symbol, SymbolTableSection
 
 from hintfarm.v1.kernel_report_pb2 import KernelReport, RocdlResources
 from hintfarm_pipelines.binaries.amd_chips import CHIPS, occupancy
 from hintfarm_pipelines.binaries.amd_instructions import instruction_mix
 from hintfarm_pipelines.binaries.errors import BinaryError
+
+_Section = TypeVar("_Section", bound=Section)
 
 _ARCHITECTURES = {chip.machine: name for name, chip in CHIPS.items()}
 # The distance from a descriptor to its code, which moves with the length of the names.
@@ -33,16 +35,16 @@ def _read_kernel(elf: ELFFile, name: str, architecture: str) -> KernelReport:
     found = _ARCHITECTURES.get(elf["e_flags"] & 0xFF) if elf["e_machine"] == "EM_AMDGPU" else None
     if found != architecture:
         raise BinaryError(f"the code object is for {found or 'an unknown processor'}, not for {architecture}")
-    kernels = _kernels(next(elf.iter_sections("SHT_NOTE")))
+    kernels = _kernels(_section(elf, NoteSection))
     if name not in kernels:
         raise BinaryError(f"the code object has no kernel {name!r}; it has {', '.join(kernels) or 'none'}")
     kernel, chip = kernels[name], CHIPS[architecture]
-    symbols = {each.name: each for each in next(elf.iter_sections("SHT_DYNSYM")).iter_symbols()}
+    symbols = {each.name: each for each in _section(elf, SymbolTableSection).iter_symbols()}
     code = _contents(elf, symbols[name])
     descriptors = [symbols[each[".symbol"]] for each in kernels.values()]
     needs = RocdlResources(
         vgprs=kernel[".vgpr_count"],
-        agprs=kernel.get(".agpr_count"),
+        agprs=kernel.get(".agpr_count", 0),
         sgprs=kernel[".sgpr_count"],
         vgpr_spills=kernel[".vgpr_spill_count"],
         sgpr_spills=kernel[".sgpr_spill_count"],
@@ -61,6 +63,10 @@ def _read_kernel(elf: ELFFile, name: str, architecture: str) -> KernelReport:
         instructions=instruction_mix(code, chip.generation),
         rocdl=needs,
     )
+
+
+def _section(elf: ELFFile, kind: type[_Section]) -> _Section:
+    return next(each for each in elf.iter_sections() if isinstance(each, kind))
 
 
 def _kernels(notes: NoteSection) -> dict[str, dict[str, Any]]:

@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from iree.compiler import ir
 
 from hintfarm.v1 import kernel_report_pb2
 from hintfarm.v1.kernel_report_pb2 import AnnotationKind
-from hintfarm_pipelines.ranges.syntax import Index, producer
+from hintfarm_pipelines.ranges.syntax import Index, literal, parameters, producer
 
 WORD = 1 << 32
 
@@ -51,7 +51,7 @@ class Bounds(NamedTuple):
 
 
 # The push constants that hold a value, low word first, or else the value itself.
-Subject = tuple[int, ...] | ir.Value
+Subject: TypeAlias = tuple[int, ...] | ir.Value
 
 
 class EmittedFacts:
@@ -81,10 +81,8 @@ class EmittedFacts:
         for argument, ordinal in self._ordinals.items():
             attributes = function.attributes["arg_attrs"][argument.arg_number]
             if "llvm.range" in attributes:
-                # The attribute has no Python class. It prints as <i32, lower, upper>: half open and signed.
-                lower, upper = (
-                    int(each) % WORD for each in str(attributes["llvm.range"])[:-1].split(",")[1:]
-                )
+                # After the type come the bounds: half open, wrapping and signed.
+                lower, upper = (int(each) % WORD for each in parameters(attributes["llvm.range"])[1:])
                 if lower == upper == 0:
                     self.emptied.append(ordinal)
                 elif lower <= (upper - 1) % WORD:
@@ -149,7 +147,9 @@ def _facts(condition: ir.Value) -> Iterator[tuple[ir.Value, Bounds]]:
 
 
 def _compared(subject: ir.Value, relation: str, number: int) -> tuple[ir.Value, Bounds]:
-    operation = producer(subject)
+    # A 64-bit remainder may be narrowed before it is compared.
+    narrowing = producer(subject, "llvm.trunc", "spirv.SConvert", "spirv.UConvert")
+    operation = producer(narrowing.operands[0], *_REMAINDER) if narrowing else producer(subject)
     if relation == "==" and number == 0 and operation is not None and len(operation.operands) == 2:
         right = _unsigned(operation.operands[1])
         if right and operation.name in _REMAINDER:
@@ -163,7 +163,5 @@ def _compared(subject: ir.Value, relation: str, number: int) -> tuple[ir.Value, 
 
 def _unsigned(value: ir.Value) -> int | None:
     """The number that a value is, if it is a scalar integer constant."""
-    constant = producer(value, "llvm.mlir.constant", "spirv.Constant")
-    if constant is None or not isinstance(number := constant.attributes["value"], ir.IntegerAttr):
-        return None
-    return int(number.value) % (1 << int(value.type.width))
+    number = literal(value)
+    return None if number is None else number % (1 << int(value.type.width))
