@@ -94,10 +94,12 @@ def check(model: Model, tokenizer: CompiledTokenizer, onnx: str) -> None:
     import onnxruntime
 
     reference = onnxruntime.InferenceSession(onnx)
-    for sentences in (["A short one."], ["The farm compiles each kernel once. " * 6, "Another.", "A third."]):
+    for sentences in (["A short one.", "And a second one."], ["The farm compiles each kernel once. " * 6]):
         inputs = tokenize(tokenizer, sentences)
-        error = np.abs(model(inputs) - reference.run(None, inputs)[0]).max()
-        print(f"shape {inputs['input_ids'].shape}: differs from onnxruntime by at most {error:.1e}")
+        # The vectors of padding mean nothing, and `embed` leaves them out.
+        errors = np.abs(model(inputs) - reference.run(None, inputs)[0])
+        error = errors[inputs["attention_mask"] == 1].max()
+        print(f"{inputs['input_ids'].shape}: {error:.1e} from onnxruntime, {errors.max():.1e} with padding")
         if not error <= TOLERANCE:
             sys.exit(f"that is more than {TOLERANCE}")
     try:

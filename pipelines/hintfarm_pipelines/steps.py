@@ -4,11 +4,12 @@ COMPILE ─┬─ a small source or a dispatch ──────┬─ a KERNEL
          └─ FRONT, shared by targets ── SPLIT ─┘
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from hintfarm._rules.request import SOURCE
 from hintfarm._rules.targets import parse_target
-from hintfarm.v1 import blob_pb2, report_pb2, step_pb2
+from hintfarm.v1 import report_pb2, step_pb2
+from hintfarm.v1.blob_pb2 import Artifact, Digest
 from hintfarm.v1.compile_pb2 import TargetResult
 from hintfarm.v1.step_pb2 import Needs, Outcome, Plan, Step, Task
 from hintfarm_pipelines.driver import Driver, bytecode, target_flags
@@ -20,6 +21,7 @@ from hintfarm_pipelines.program.front import run_front
 from hintfarm_pipelines.program.link import LINK_FLAGS, link
 from hintfarm_pipelines.program.source import Source, read_source
 from hintfarm_pipelines.program.split import split
+from hintfarm_pipelines.program.weights import WEIGHT_FLAGS, restore_weights, take_weights
 from hintfarm_pipelines.workspace import Workspace
 
 # Below this, the front end takes less time than handing its output to another process.
@@ -45,15 +47,13 @@ def _compile(task: Task, workspace: Workspace) -> Needs | TargetResult:
             kind=step_pb2.STEP_KIND_FRONT, options=step.options, inputs=step.inputs, label="front end"
         )
         front.options.intermediates = False
-        return Needs(steps=[front], then=_next(step, step_pb2.STEP_KIND_SPLIT))
-    return _to_kernels(step, _read(step, workspace))
+        return Needs(steps=[front], then=_next(step, step_pb2.STEP_KIND_SPLIT, {}))
+    return _to_kernels(step, _read(step, workspace), {})
 
 
 def _front(task: Task, workspace: Workspace) -> TargetResult:
-    host, plan = _save(_read(task.step, workspace))
-    return TargetResult(
-        artifacts=[blob_pb2.Artifact(name=_HOST, digest=host), blob_pb2.Artifact(name=_PLAN, digest=plan)]
-    )
+    blobs = _save(_read(task.step, workspace))
+    return TargetResult(artifacts=[Artifact(name=role, digest=digest) for role, digest in blobs.items()])
 
 
 def _split(task: Task, workspace: Workspace) -> Needs | TargetResult:
@@ -62,11 +62,12 @@ def _split(task: Task, workspace: Workspace) -> Needs | TargetResult:
         if front.failure.reproduce:
             front.failure.reproduce = failures.command(step)
         return TargetResult(target=step.target, failure=front.failure)
-    host, plan = (workspace.read(artifact.digest) for artifact in front.artifacts)
-    driver = _driver(step, workspace)
-    return _to_kernels(
-        step, Source(driver, workspace, step.options, driver.parse(host), Plan.FromString(plan))
-    )
+    blobs = {artifact.name: artifact.digest for artifact in front.artifacts}
+    driver = _driver(step, workspace, WEIGHT_FLAGS)
+    with workspace.stage("load"):
+        host = driver.parse(workspace.read(blobs[_HOST]))
+    plan = Plan.FromString(workspace.read(blobs[_PLAN]))
+    return _to_kernels(step, Source(driver, workspace, step.options, host, plan), blobs)
 
 
 def _kernel(task: Task, workspace: Workspace) -> TargetResult:
@@ -80,54 +81,54 @@ def _link(task: Task, workspace: Workspace) -> TargetResult:
     has_failed = any(each.HasField("failure") for each in kernels)
     if plan.report.form != report_pb2.INPUT_FORM_PROGRAM and not has_failed:
         return assemble(step, plan, kernels)
-    driver = _driver(step, workspace, *LINK_FLAGS)
+    driver = _driver(step, workspace, LINK_FLAGS)
     host = driver.parse(workspace.read(step.inputs[_HOST]))
     if has_failed:
         dispatches = [step.inputs[f"{DISPATCH}{each.step}"] for each in plan.kernels]
         return failures.failed(step, plan, kernels, dispatches, host, driver, workspace)
     result = assemble(step, plan, kernels)
+    restore_weights(host, lambda name: workspace.read(step.inputs[name]))
     result.artifacts.append(link(driver, workspace, host, kernels))
     result.report.stages.extend(workspace.stages)
     return result
 
 
-def _driver(step: Step, workspace: Workspace, *flags: str) -> Driver:
+def _driver(step: Step, workspace: Workspace, own_flags: Sequence[str]) -> Driver:
     workspace.reproduce = failures.command(step)
+    target = target_flags(parse_target(step.target)) if step.target else []
     # A flag that the compiler refuses ends the process here.
     with workspace.stage("flags"):
-        driver = Driver(
-            [*(target_flags(parse_target(step.target)) if step.target else ()), *step.options.flags, *flags]
-        )
+        driver = Driver([*target, *step.options.flags, *own_flags])
     workspace.stages.clear()
     return driver
 
 
 def _read(step: Step, workspace: Workspace) -> Source:
-    source, outline = read_source(step, _driver(step, workspace), workspace)
+    source, outline = read_source(step, _driver(step, workspace, WEIGHT_FLAGS), workspace)
     if source.is_program:
         run_front(source, outline)
     return source
 
 
-def _to_kernels(step: Step, source: Source) -> Needs:
+def _to_kernels(step: Step, source: Source, earlier: Mapping[str, Digest]) -> Needs:
     kernels = split(source, parse_target(step.target))
-    then = _next(step, step_pb2.STEP_KIND_LINK)
-    for role, digest in zip((_HOST, _PLAN), _save(source), strict=True):
-        then.inputs[role].CopyFrom(digest)
-    for place, kernel in enumerate(kernels):
-        then.inputs[f"{DISPATCH}{place}"].CopyFrom(kernel.inputs[DISPATCH])
+    dispatches = {f"{DISPATCH}{place}": each.inputs[DISPATCH] for place, each in enumerate(kernels)}
+    then = _next(step, step_pb2.STEP_KIND_LINK, {**earlier, **_save(source), **dispatches})
     return Needs(steps=kernels, then=then)
 
 
-def _save(source: Source) -> tuple[blob_pb2.Digest, blob_pb2.Digest]:
-    source.plan.report.stages.extend(source.workspace.stages)
-    return source.workspace.write(bytecode(source.module)), source.workspace.write(
-        source.plan.SerializeToString()
-    )
+def _save(source: Source) -> dict[str, Digest]:
+    """What a later step needs of a source, by role."""
+    workspace = source.workspace
+    with workspace.stage("save"):
+        blobs = {name: workspace.write(data) for name, data in take_weights(source.driver, source.module)}
+        blobs[_HOST] = workspace.write(bytecode(source.module))
+    source.plan.report.stages.extend(workspace.stages)
+    return {**blobs, _PLAN: workspace.write(source.plan.SerializeToString())}
 
 
-def _next(step: Step, kind: step_pb2.StepKind.ValueType) -> Step:
-    return Step(kind=kind, target=step.target, options=step.options, label=step.label)
+def _next(step: Step, kind: step_pb2.StepKind.ValueType, inputs: Mapping[str, Digest]) -> Step:
+    return Step(kind=kind, target=step.target, options=step.options, inputs=inputs, label=step.label)
 
 
 _STEPS: dict[int, Callable[[Task, Workspace], Needs | TargetResult]] = {

@@ -11,13 +11,13 @@ from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import symbol
 from hintfarm_pipelines.program.assumptions import Bounds, assume, assumptions_in
 from hintfarm_pipelines.program.operations import descendants, users
-from hintfarm_pipelines.ranges.arguments import LOAD, argument_of, is_unconditional
+from hintfarm_pipelines.ranges.arguments import LOAD, Constants, argument_of, is_unconditional
 
 _WORD_BITS = 32
 
 
-def apply_constant_hints(functions: list[ir.Operation], hints: list[Hint]) -> dict[str, set[int]]:
-    """Add a caller's hints to exported functions, and say which constants of each got one."""
+def apply_constant_hints(functions: list[ir.Operation], hints: list[Hint]) -> dict[str, set[Constants]]:
+    """Add a caller's hints to exported functions, and say which of each one's own hints they narrowed."""
     promises: dict[str, dict[int, list[Hint]]] = defaultdict(lambda: defaultdict(list))
     loads = {symbol(function): _loads(function) for function in functions} if hints else {}
     for hint in hints:
@@ -26,15 +26,17 @@ def apply_constant_hints(functions: list[ir.Operation], hints: list[Hint]) -> di
             raise StepError(FAILURE_KIND_HINT, f"hint {hint} names nothing: {_choices(loads)}")
         for name in names:
             promises[name][hint.constant].append(hint)
-    for function in functions:
-        if mine := promises.get(symbol(function)):
-            _apply(function, loads[symbol(function)], mine)
-    return {name: set(mine) for name, mine in promises.items()}
+    return {
+        name: _apply(function, loads[name], promises[name])
+        for function in functions
+        if (name := symbol(function)) in promises
+    }
 
 
 def _apply(
     function: ir.Operation, loads: dict[int, list[ir.Operation]], promises: dict[int, list[Hint]]
-) -> None:
+) -> set[Constants]:
+    narrowed = set()
     own = assumptions_in(function)
     bounds = {ordinal: reduce(Bounds.intersect, map(Bounds.of, hints)) for ordinal, hints in promises.items()}
     for ordinal, hints in promises.items():
@@ -50,10 +52,12 @@ def _apply(
             # A 64-bit value is its low word once its high word is promised to be zero.
             if low == ordinal and all(bounds.get(word, Bounds()).maximum == 0 for word in high):
                 assumption.narrow(bounds[ordinal], text)
+                narrowed.add(argument.constants)
                 stated |= not high and is_unconditional(assumption.operation, function)
         if not stated:
             for load in loads[ordinal]:
                 _assume_after(load, bounds[ordinal])
+    return narrowed
 
 
 def _assume_after(load: ir.Operation, bounds: Bounds) -> None:

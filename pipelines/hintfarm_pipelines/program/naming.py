@@ -12,6 +12,7 @@ from hintfarm_pipelines.ranges.syntax import producer
 # IREE calls an export FUNCTION_dispatch_NUMBER_SUMMARY, where the summary is like `matmul_Dx384x384_f32`.
 _GENERATED = re.compile(r".*_(?:dispatch|encoding)_\d+(?:_(?P<summary>\w+))?", re.ASCII)
 _SUMMARY_CHARACTERS = 80
+_FILE_CHARACTERS = 100
 _HASH_DIGITS = 10
 # What a target's configuration adds to an operation.
 _CONFIGURATION = ("lowering_config", "compilation_info", "root_op")
@@ -37,6 +38,16 @@ def rename(variant: ir.Operation, stem: str) -> str:
     for operation in named:
         operation.attributes["sym_name"] = ir.StringAttr.get(name)
     return name
+
+
+def rename_for_files(executable: ir.Operation) -> str:
+    """Artifacts are named after their executable, whose symbol can be any text."""
+    name = symbol(executable)
+    safe = re.sub(r"[^\w$.-]|^[.-]", "_", name, flags=re.ASCII)[:_FILE_CHARACTERS]
+    if safe != name:
+        safe += f"_{_hash(name)[:_HASH_DIGITS]}"
+        executable.attributes["sym_name"] = ir.StringAttr.get(safe)
+    return safe
 
 
 def fingerprint(function: ir.Operation) -> str:

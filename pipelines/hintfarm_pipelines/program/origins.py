@@ -8,7 +8,7 @@ from hintfarm.v1 import kernel_report_pb2
 from hintfarm.v1.kernel_report_pb2 import HintReport
 from hintfarm_pipelines.driver import position
 from hintfarm_pipelines.program.assumptions import Assumption, assumption_of, is_callers, union
-from hintfarm_pipelines.ranges.arguments import argument_of
+from hintfarm_pipelines.ranges.arguments import Constants, argument_of
 from hintfarm_pipelines.ranges.syntax import producer
 
 _NARROWING = ("arith.index_castui", "arith.index_cast", "arith.trunci", "arith.extui")
@@ -18,12 +18,12 @@ def trace(
     assumption: Assumption,
     hint_places: Container[tuple[int, int]],
     calls: list[ir.Operation],
-    hinted: Container[int],
+    narrowed: Container[Constants],
 ) -> HintReport:
     """Describe a hint in a kernel.
 
-    `hint_places` is where the source's hints stand, `calls` are the host's calls of the kernel, and `hinted`
-    has the push constants that the caller named.
+    `hint_places` is where the source's hints stand, `calls` are the host's calls of the kernel, and
+    `narrowed` has the arguments whose hints in the kernel a caller's hint has narrowed.
     """
     argument = argument_of(assumption.operand)
     constants = () if argument is None else argument.constants
@@ -41,7 +41,7 @@ def trace(
             hint.position.CopyFrom(place)
             if hint.origin == kernel_report_pb2.HINT_ORIGIN_INFERRED:
                 hint.origin = kernel_report_pb2.HINT_ORIGIN_SOURCE
-        if is_callers(operation) or (constants and constants[0] in hinted):
+        if is_callers(operation) or constants in narrowed:
             hint.origin = kernel_report_pb2.HINT_ORIGIN_CALLER
     return hint
 

@@ -43,7 +43,7 @@ class Retargeter:
         self.source.driver.run_phases(module, "stream", "executable-sources")
         return descendants(module, {VARIANT})[0].attributes["target"]
 
-    def fit(self, executable: ir.Operation, *, may_change: bool = True) -> ir.Operation:
+    def fit(self, executable: ir.Operation, *, is_dump: bool, has_one_device: bool) -> ir.Operation:
         """Leave an executable with one variant, which has the target, and give that variant."""
         variants = list(children(executable, VARIANT))
         usable = [each for each in variants if any(children(each, "builtin.module"))]
@@ -51,21 +51,24 @@ class Retargeter:
             raise self._tied(
                 executable, "it has no source, only a finished binary whose target cannot be checked"
             )
-        variant = next((each for each in usable if self._same_architecture(each)), usable[0])
-        if not may_change and not all(map(self._same_architecture, variants)):
-            raise self._tied(
-                executable, "the program has several devices, and they are not all of this target"
-            )
+        # Otherwise the compiler has just made it, for the target of its flags.
+        variant = self._move(usable, has_one_device) if is_dump or not has_one_device else usable[0]
         for other in variants:
             if other != variant:
                 other.erase()
-        if not self._same_architecture(variant):
+        self._refuse_foreign_instructions(variant)
+        return variant
+
+    def _move(self, variants: list[ir.Operation], has_one_device: bool) -> ir.Operation:
+        matching = [each for each in variants if self._same_architecture(each)]
+        variant = (matching or variants)[0]
+        if not has_one_device and len(matching) < len(variants):
+            raise self._tied(variant, "the program has several devices, and they are not all of this target")
+        if not matching:
             self._undo_configuration(variant)
             self._refuse_ties(variant)
+        if not (matching and self._as_flags_say(variant)):
             variant.attributes["target"] = self.wanted
-        elif not self._as_flags_say(variant):
-            variant.attributes["target"] = self.wanted
-        self._refuse_foreign_instructions(variant)
         return variant
 
     def _same_architecture(self, variant: ir.Operation) -> bool:

@@ -64,7 +64,7 @@ def parameters(module: ir.Operation) -> list[Parameter]:
         if name not in operation.attributes:
             continue
         value = operation.attributes[name]
-        # Weights have classes of their own, and are too large to print.
+        # Dense weights have a class of their own, and are too large to print.
         if type(value) is ir.Attribute and (text := str(value)).startswith(_PARAMETERS):
             # The bindings have no class for it. It prints unescaped, as <"scope"::"key"> or <"key">.
             scope, _, key = text.partition('<"')[2].rpartition('">')[0].rpartition('"::"')

@@ -18,7 +18,7 @@ from hintfarm_pipelines.program import devices, naming, origins
 from hintfarm_pipelines.program.assumptions import Bounds, assumptions_in, strip_assumptions, union
 from hintfarm_pipelines.program.constant_hints import apply_constant_hints
 from hintfarm_pipelines.program.operations import at_line, descendants
-from hintfarm_pipelines.program.retarget import Retargeter
+from hintfarm_pipelines.program.retarget import VARIANT, Retargeter
 from hintfarm_pipelines.program.source import EXECUTABLE, EXECUTABLE_SOURCE, Source
 from hintfarm_pipelines.program.widening import widen
 
@@ -31,11 +31,15 @@ _SLOW = ("attention", "conv", "matmul", "softmax", "reduction")
 
 def split(source: Source, target: Target) -> list[Step]:
     """Fill in the plan's kernels, and give their steps, likely slowest first."""
+    dumps = {symbol(each) for each in children(source.module, EXECUTABLE)}
     one_device = _reach_executables(source, target)
     with source.workspace.stage("split"), source.driver.context, ir.Location.unknown():
         retargeter = Retargeter(source, target)
         executables = list(children(source.module, EXECUTABLE))
-        variants = [retargeter.fit(each, may_change=one_device) for each in executables]
+        variants = [
+            retargeter.fit(each, is_dump=symbol(each) in dumps, has_one_device=one_device)
+            for each in executables
+        ]
         functions = [_exported_functions(variant) for variant in variants]
         splitter = _Splitter(source, target, [function for some in functions for function in some])
         for variant, exported in zip(variants, functions, strict=True):
@@ -58,7 +62,7 @@ class _Splitter:
         self.source = source
         self.target = target
         self.calls, self.may_rename = _calls(source.module) if source.is_program else ({}, False)
-        self.hinted = {} if source.is_program else apply_constant_hints(functions, source.hints)
+        self.narrowed = {} if source.is_program else apply_constant_hints(functions, source.hints)
         self.hint_places = source.hint_places()
         self.kernels: dict[str, _Kernel] = {}
 
@@ -73,6 +77,8 @@ class _Splitter:
             strip_assumptions(variant)
         if stem:
             name = exports[0].name = naming.rename(variant, stem)
+        else:
+            name = naming.rename_for_files(variant.parent)
         for export, mine in zip(exports, calls, strict=True):
             _redirect(mine, name, symbol(variant), export.name)
         if name in self.kernels:
@@ -89,7 +95,7 @@ class _Splitter:
         if self.source.is_program:
             export.dispatches.append(export.name)
         for assumption in assumptions_in(function):
-            hint = origins.trace(assumption, self.hint_places, calls, self.hinted.get(export.name, ()))
+            hint = origins.trace(assumption, self.hint_places, calls, self.narrowed.get(export.name, ()))
             if self.source.options.pipeline == NOHINTS:
                 hint.fate = kernel_report_pb2.HINT_FATE_DROPPED
                 hint.reason = "the nohints pipeline strips every hint"
@@ -126,9 +132,23 @@ def _reach_executables(source: Source, target: Target) -> bool:
     for name in list(module.attributes):
         del module.attributes[name]
     if any(children(module, EXECUTABLE_SOURCE)):
-        source.plan.phase = "stream"
-        source.advance("executable-sources", "executables")
+        _add_variants(source)
     return True
+
+
+def _add_variants(source: Source) -> None:
+    """Turn executable sources into executables. Their code stays outside, or IREE would fold hints away."""
+    codes = {
+        symbol(executable): code.detach_from_parent()
+        for executable in children(source.module, EXECUTABLE_SOURCE)
+        for code in list(children(executable, "builtin.module"))
+    }
+    source.plan.phase = "stream"
+    source.advance("executable-sources", "executables")
+    for executable in children(source.module, EXECUTABLE):
+        if symbol(executable) in codes:
+            body = next(children(executable, VARIANT)).regions[0].blocks[0]
+            ir.InsertionPoint.at_block_terminator(body).insert(codes[symbol(executable)])
 
 
 def _exported_functions(variant: ir.Operation) -> list[ir.Operation]:

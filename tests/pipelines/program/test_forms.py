@@ -52,6 +52,12 @@ def test_the_way_a_dispatch_is_saved_does_not_change_its_kernel(split, save):
     assert split(save(DISPATCH)).steps == expected
 
 
+def test_a_symbol_that_is_no_file_name_does_not_become_one(compile_local):
+    result = compile_local(DISPATCH.replace("@scale", '@"../a/b c"'), "gfx942")
+    assert [each.name[:9] for each in result.artifacts] == ["_._a_b_c_"]
+    assert [each.name for each in result.kernels] == ["double"]
+
+
 def test_a_program_can_call_a_hand_written_kernel(compile_local):
     result = compile_local(CALLS_A_KERNEL, "vulkan")
     assert vulkan.run(result, np.zeros(64, np.int32), 96).tolist() == [96] + [0] * 63

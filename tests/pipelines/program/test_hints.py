@@ -75,6 +75,24 @@ def test_a_hint_on_a_push_constant_is_intersected_with_the_sources(split):
     assert only_hint(done.plan).origin == kernel_report.HINT_ORIGIN_CALLER
 
 
+def test_a_hint_of_one_value_is_still_there_for_the_kernel_step(split):
+    source = DISPATCH.replace("umax = 65536", "umax = 64")
+    assert "<umin = 64, umax = 64, udiv = 64>" in split(source).dispatches[0]
+    assert "no value keeps both" in split(source, hints=["const0=128"]).failure.message
+
+
+def test_a_64_bit_value_takes_its_low_words_hint_only_when_its_high_word_is_zero(split):
+    (dump,) = split(STABLEHLO).dispatches
+    for hints, maximum, origin in (
+        (["const0=..512"], 2**53 - 1, kernel_report.HINT_ORIGIN_SOURCE),
+        (["const0=..512", "const1=0"], 512, kernel_report.HINT_ORIGIN_CALLER),
+    ):
+        planned = split(dump, hints=hints).plan.kernels[0].exports[0].hints
+        assert [(each.range.max, each.origin) for each in planned if len(each.constants) == 2] == [
+            (maximum, origin)
+        ]
+
+
 def test_a_push_constant_without_a_hint_gets_one(compile_local):
     source = DISPATCH.replace("ordinal %hinted", "ordinal %raw").replace("%hinted =", "// ")
     (hint,) = compile_local(source, "gfx942", hints=["const0=64..128%64"]).report.kernels[0].hints

@@ -80,7 +80,8 @@ def test_the_shared_front_end_gives_the_same_bytes(compile_local):
     assert small.artifacts == large.artifacts
 
 
-def test_embedded_weights_pass_through_every_step(compile_local):
+@pytest.mark.parametrize("as_bytecode", [False, True])
+def test_embedded_weights_pass_through_every_step(compile_local, as_bytecode):
     weights = np.arange(8192, dtype=np.float32)
     source = f"""
     func.func @main(%x: tensor<8192xf32>) -> tensor<8192xf32> {{
@@ -89,8 +90,25 @@ def test_embedded_weights_pass_through_every_step(compile_local):
       return %y : tensor<8192xf32>
     }}
     {{-# dialect_resources: {{ builtin: {{ w: "0x40000000{weights.tobytes().hex()}" }} }} #-}}"""
-    result = compile_local(iree("iree-opt", source, "--emit-bytecode"), "vulkan")
+    saved = iree("iree-opt", source, "--emit-bytecode") if as_bytecode else source
+    result = compile_local(saved, "vulkan", flags=[f"--iree-vm-emit-polyglot-zip={str(as_bytecode).lower()}"])
     np.testing.assert_array_equal(vulkan.run(result, weights), 2 * weights)
+
+
+def test_constants_are_evaluated_at_compile_time(compile_local):
+    table = np.arange(256, dtype=np.float32)
+    source = f"""
+    func.func @main(%x: tensor<256xf32>) -> tensor<256xf32> {{
+      %table = arith.constant dense<"0x{table.tobytes().hex()}"> : tensor<256xf32>
+      %empty = tensor.empty() : tensor<256xf32>
+      %squares = linalg.map {{ arith.mulf }} ins(%table, %table : tensor<256xf32>, tensor<256xf32>)
+          outs(%empty : tensor<256xf32>)
+      %y = arith.addf %x, %squares : tensor<256xf32>
+      return %y : tensor<256xf32>
+    }}"""
+    result = compile_local(source, "vulkan")
+    assert (table * table).tobytes() in vmfb(result)
+    np.testing.assert_array_equal(vulkan.run(result, table), table + table * table)
 
 
 def test_a_tuning_spec_is_applied(compile_local):
