@@ -20,10 +20,26 @@ _ARCHITECTURES = {chip.machine: name for name, chip in CHIPS.items()}
 _ENTRY_OFFSET = slice(16, 24)
 
 
+class _Elf(ELFFile):
+    """Keeps its sections, which pyelftools would parse again at each request."""
+
+    def __init__(self, binary: bytes) -> None:
+        self._sections: dict[int, Section] = {}
+        super().__init__(io.BytesIO(binary))
+
+    def section(self, index: int) -> Section:
+        if index not in self._sections:
+            self._sections[index] = self.get_section(index)
+        return self._sections[index]
+
+    def first(self, kind: type[_Section]) -> _Section:
+        return next(each for each in map(self.section, range(self.num_sections())) if isinstance(each, kind))
+
+
 def read_kernel(binary: bytes, name: str, architecture: str) -> KernelReport:
     """Describe one kernel, and refuse a code object that was built for another architecture."""
     try:
-        return _read_kernel(ELFFile(io.BytesIO(binary)), name, architecture)
+        return _read_kernel(_Elf(binary), name, architecture)
     except BinaryError:
         raise
     except Exception as error:
@@ -31,15 +47,15 @@ def read_kernel(binary: bytes, name: str, architecture: str) -> KernelReport:
         raise BinaryError(f"the code object is damaged: {type(error).__name__}: {error}") from error
 
 
-def _read_kernel(elf: ELFFile, name: str, architecture: str) -> KernelReport:
+def _read_kernel(elf: _Elf, name: str, architecture: str) -> KernelReport:
     found = _ARCHITECTURES.get(elf["e_flags"] & 0xFF) if elf["e_machine"] == "EM_AMDGPU" else None
     if found != architecture:
         raise BinaryError(f"the code object is for {found or 'an unknown processor'}, not for {architecture}")
-    kernels = _kernels(_section(elf, NoteSection))
+    kernels = _kernels(elf.first(NoteSection))
     if name not in kernels:
         raise BinaryError(f"the code object has no kernel {name!r}; it has {', '.join(kernels) or 'none'}")
     kernel, chip = kernels[name], CHIPS[architecture]
-    symbols = {each.name: each for each in _section(elf, SymbolTableSection).iter_symbols()}
+    symbols = {each.name: each for each in elf.first(SymbolTableSection).iter_symbols()}
     code = _contents(elf, symbols[name])
     descriptors = [symbols[each[".symbol"]] for each in kernels.values()]
     needs = RocdlResources(
@@ -65,17 +81,13 @@ def _read_kernel(elf: ELFFile, name: str, architecture: str) -> KernelReport:
     )
 
 
-def _section(elf: ELFFile, kind: type[_Section]) -> _Section:
-    return next(each for each in elf.iter_sections() if isinstance(each, kind))
-
-
 def _kernels(notes: NoteSection) -> dict[str, dict[str, Any]]:
     note = next(each for each in notes.iter_notes() if each["n_name"] == "AMDGPU")
     return {each[".name"]: each for each in msgpack.unpackb(note["n_descdata"]).get("amdhsa.kernels", ())}
 
 
-def _contents(elf: ELFFile, symbol: Symbol) -> bytes:
-    section = elf.get_section(symbol["st_shndx"])
+def _contents(elf: _Elf, symbol: Symbol) -> bytes:
+    section = elf.section(symbol["st_shndx"])
     start = symbol["st_value"] - section["sh_addr"]
     if not 0 <= start <= section["sh_size"] - symbol["st_size"]:
         raise BinaryError(f"the code object is damaged: {symbol.name!r} lies outside its section")
@@ -86,11 +98,11 @@ def _contents(elf: ELFFile, symbol: Symbol) -> bytes:
     return contents
 
 
-def _code_hash(elf: ELFFile, descriptor: Symbol, code: bytes, descriptors: list[Symbol]) -> str:
+def _code_hash(elf: _Elf, descriptor: Symbol, code: bytes, descriptors: list[Symbol]) -> str:
     """Of the processor, the kernel's descriptor, the constant data beside the descriptors, and the code."""
     settings = bytearray(_contents(elf, descriptor))
     del settings[_ENTRY_OFFSET]
-    section = elf.get_section(descriptor["st_shndx"])
+    section = elf.section(descriptor["st_shndx"])
     elf.stream.seek(section["sh_offset"])
     constants = bytearray(elf.stream.read(section["sh_size"]))
     for start in sorted((each["st_value"] - section["sh_addr"] for each in descriptors), reverse=True):

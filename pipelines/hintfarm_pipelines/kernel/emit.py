@@ -4,9 +4,10 @@ from iree.compiler import ir
 
 from hintfarm._rules.targets import ROCDL
 from hintfarm.v1 import blob_pb2
-from hintfarm.v1.compile_pb2 import CompileOptions
+from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE, CompileOptions
 from hintfarm_pipelines import binaries
 from hintfarm_pipelines.driver import bytecode
+from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import Build, symbol
 from hintfarm_pipelines.ranges.syntax import terminator
 from hintfarm_pipelines.workspace import Workspace
@@ -59,9 +60,14 @@ def add_binary(build: Build) -> None:
     """Run the backend. This uses up the variant."""
     build.driver.run_phases(build.module, "executable-targets", "hal")
     # For SPIR-V there is one copy of the same module for each entry point.
-    build.binary = binaries.finish(
-        build.target, min((build.workspace.scratch / "binaries").iterdir()).read_bytes()
-    )
+    dumped = min((build.workspace.scratch / "binaries").glob("*"), default=None)
+    if dumped is None:
+        raise StepError(
+            FAILURE_KIND_COMPILE,
+            "IREE could not write the binary, which it names after the executable and its export; together "
+            "their names must make a file name of at most 255 bytes",
+        )
+    build.binary = binaries.finish(build.target, dumped.read_bytes())
     if build.target.backend == ROCDL:
         name = _add(build, ".hsaco", blob_pb2.ARTIFACT_KIND_HSACO, build.binary)
     else:

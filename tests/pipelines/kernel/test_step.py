@@ -128,3 +128,8 @@ def test_index_arithmetic_that_provably_fits_is_not_warned_of(compile_local):
         "linalg.yield %r", "%s = arith.addi %r, %a : i32\nlinalg.yield %s"
     )
     assert not codes(only_kernel(compile_local(source, "vulkan")))
+
+
+def test_a_name_too_long_for_a_file_is_refused_with_that_cause(compile_local):
+    source = (FAULTS / "exe_hint_ok.mlir").read_text().replace("@main", "@" + "long" * 80)
+    assert "at most 255 bytes" in compile_local(source, "vulkan").failure.message
