@@ -82,10 +82,10 @@ def costs(farm: Farm, client: hintfarm.Client, model: Path, hints: list[str]) ->
     # Loads Redis's scripts, and what each process imports at first use.
     gemm(-1)
     return {
-        "cold dispatch": measure(farm, dispatch, 40, alone),
-        "cold GEMM program": measure(farm, gemm, 10, alone),
+        "cold dispatch": measure(farm, dispatch, 20, alone),
+        "cold GEMM program": measure(farm, gemm, 5, alone),
         f"cold {model.stem}": measure(farm, lambda _: compile_(model, hints, cached=False), 1, alone),
-        "hit": measure(farm, lambda number: dispatch(number % 40, cached=True), 2000, alone),
+        "hit": measure(farm, lambda number: dispatch(number % 20, cached=True), 1000, alone),
         "a second of an idle worker": measure(farm, lambda _: time.sleep(1), 10, alone),
         "a second with no worker": alone,
     }

@@ -33,15 +33,6 @@ groups:
         annotations:
           summary: The farm has no worker.
 
-      - alert: HintfarmQueueUnserved
-        expr: |
-          max by (namespace, compiler) (hintfarm_queue_depth) > 0
-            unless on (namespace, compiler) hintfarm_workers > 0
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: Jobs wait for IREE {{ $labels.compiler }}, which no worker has.
-
       - alert: HintfarmQueueStalled
         expr: |
           max by (namespace) (hintfarm_queue_depth) > 0

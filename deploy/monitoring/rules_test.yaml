@@ -66,11 +66,6 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical}
             exp_annotations: {summary: The farm has no worker.}
-      - alertname: HintfarmQueueUnserved
-        eval_time: 8m
-        exp_alerts:
-          - exp_labels: {severity: warning, compiler: 3.13.0}
-            exp_annotations: {summary: "Jobs wait for IREE 3.13.0, which no worker has."}
       - {alertname: HintfarmQueueStalled, eval_time: 15m, exp_alerts: []}
       - alertname: HintfarmQueueStalled
         eval_time: 25m
