@@ -27,10 +27,15 @@ DEBIAN_FOR_TESTS = {
     "/usr/share/vulkan/icd.d": "mesa-vulkan-drivers",
     "chromium": "chromium",
     "openssl": "openssl",
-    "promtool": "prometheus",
 }
-# Debian 12's spirv-val does not know cooperative matrices.
-CONDA_FOR_TESTS = {"docker-compose": "docker-compose", "kustomize": "kustomize", "spirv-val": "spirv-tools"}
+# Debian 12's spirv-val does not know cooperative matrices, and its Prometheus would start a service.
+CONDA_FOR_TESTS = {
+    "docker-compose": "docker-compose",
+    "kustomize": "kustomize",
+    "promtool": "prometheus",
+    "redis-cli": "redis-server",
+    **dict.fromkeys(("spirv-as", "spirv-dis", "spirv-val"), "spirv-tools"),
+}
 
 
 def run(*command: object) -> None:
@@ -81,7 +86,7 @@ def install_from_conda_forge(packages: dict[str, str]) -> bool:
     if conda:
         verb = "install" if CONDA.exists() else "create"
         options = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
-        run(conda, verb, *options, "--prefix", CONDA, *packages.values())
+        run(conda, verb, *options, "--prefix", CONDA, *sorted(set(packages.values())))
         for program in packages:
             (BIN / program).symlink_to(CONDA / "bin" / program)
     return conda is not None
