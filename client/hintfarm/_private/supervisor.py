@@ -38,7 +38,7 @@ class Plan(NamedTuple):
     settings: Mapping[str, str]
     # How long each child may take to end after SIGTERM.
     grace_seconds: float
-    # Its callers wait until it is ready, and its Redis holds nothing but one user's cache.
+    # Its Redis holds nothing but one user's cache.
     private: bool = False
 
 
@@ -79,9 +79,7 @@ class Supervisor:
         self._listen_for_signals()
         try:
             self._bring_up_redis()
-            # Other callers must not meet a gateway before it has a worker.
-            if self._plan.private:
-                self._spawn(self._gateway)
+            # A gateway that started sooner would serve, for a second, the cache of the last run's compiler.
             self._bring_up(self._worker)
             self._bring_up(self._gateway)
             on_ready()
@@ -174,7 +172,7 @@ class Supervisor:
             self._bring_up_redis()
 
     def _bring_up(self, child: _Child) -> None:
-        process = child.process or self._spawn(child)
+        process = self._spawn(child)
         while not child.is_ready():
             self._sleep(0.01)
             if self._stop_signals:
