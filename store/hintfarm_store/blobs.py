@@ -49,6 +49,7 @@ class Blobs:
         # Redis would evict everything else to make room for one large value, and then that value too.
         room = await self._server.max_memory() // 2
         staged, chunks, stored = staging_key(secrets.token_hex(12)), 0, 0
+        sending: asyncio.Task[None] | None = None
         try:
             async for frame in frames:
                 if room and (stored := stored + len(frame)) > room:
@@ -56,13 +57,21 @@ class Blobs:
                         f"a blob of {digest.size:,} bytes would fill more than half of Redis's memory "
                         f"({2 * room:,} bytes); raise its maxmemory"
                     )
-                await self._server.run(CACHE_SCRIPT, "stage", {"key": staged, "index": chunks}, frame)
+                place = {"key": staged, "index": chunks}
+                sending = asyncio.create_task(self._server.run(CACHE_SCRIPT, "stage", place, frame))
+                await asyncio.shield(sending)
                 chunks += 1
         except BaseException:
-            with suppress(StoreError):
-                await self._server.command("UNLINK", staged)
+            await asyncio.shield(self._discard(staged, sending))
             raise
         return {"key": key, "staged": staged, "chunks": chunks}
+
+    async def _discard(self, staged: str, sending: asyncio.Task[None] | None) -> None:
+        """A chunk that is still on its way would bring the key back, so it is waited for."""
+        if sending:
+            await asyncio.gather(sending, return_exceptions=True)
+        with suppress(StoreError):
+            await self._server.command("UNLINK", staged)
 
     async def read(self, tenant: str, digest: Digest, first: bytes | None = None) -> AsyncGenerator[bytes]:
         """Give a blob's chunks. The last one comes only once the whole has matched the digest."""
