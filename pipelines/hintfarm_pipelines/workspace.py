@@ -24,7 +24,7 @@ class Workspace:
         self.last_words = folder / "last-words"
         self.stages: list[StageTime] = []
         # A command that shows the step's work with the stock compiler.
-        self.reproduce = ""
+        self.reproduce = self._noted = ""
         self.scratch.mkdir(exist_ok=True)
 
     def path(self, digest: Digest) -> Path:
@@ -45,7 +45,11 @@ class Workspace:
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Time a stage, and leave its name behind in case the process does not survive it."""
-        self.last_words.write_bytes(Failure(message=name, reproduce=self.reproduce).SerializeToString())
+        # Joined messages read as one, in which the last value wins. Truncating would make ext4 flush.
+        words = Failure(message=name, reproduce=self.reproduce if self.reproduce != self._noted else "")
+        self._noted = self.reproduce
+        with self.last_words.open("ab") as file:
+            file.write(words.SerializeToString())
         start = time.perf_counter()
         yield
         self.stages.append(StageTime(name=name, seconds=round(time.perf_counter() - start, 6)))

@@ -1,12 +1,15 @@
 """One fault at a time, on two workers with a slot each."""
 
+import shutil
 import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
+import hintfarm_pipelines
 from hintfarm import Client
 from hintfarm.v1.compile_pb2 import (
     FAILURE_KIND_CANCELLED,
@@ -29,7 +32,7 @@ from tests.faults.work import (
     wait_until_gone,
 )
 from tests.support.farm import Farm
-from tests.support.processes import wait_until
+from tests.support.processes import hintfarm_server, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -150,3 +153,21 @@ def test_a_second_signal_abandons_the_running_step(pair):
         client.cancel(submission)
     wait_until_gone(family)
     assert list((pair.folder / worker.name).iterdir()) == []
+
+
+def test_a_worker_whose_code_changes_on_disk_stops_before_it_compiles_with_the_new_code(tmp_path):
+    package = Path(hintfarm_pipelines.__path__[0])
+    copy = shutil.copytree(package, tmp_path / "code" / package.name)
+    with Farm(tmp_path, workers=0) as farm, Client(farm.address) as client:
+        flags = ("--redis", farm.redis.url, "--slots", 1, "--scratch", tmp_path)
+        environment = {"PYTHONPATH": str(copy.parent)}
+        with hintfarm_server("worker", *flags, log=tmp_path / "worker.log", env=environment) as worker:
+            worker.wait_until(lambda: client.status().workers, "the worker to join")
+            assert client.compile(tiny(1), TARGETS).ok
+            with (copy / "steps.py").open("a") as module:
+                module.write("# changed\n")
+            generation(worker, 2)[0].kill()
+            client.submit(tiny(2), TARGETS)
+            assert worker.process.wait(60) == 0
+            assert "has changed on disk" in worker.output()
+            assert worker.output().count("step ended") == 3

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from hintfarm_store.schema import COUNTERS, PREFIX
-from tests.support.processes import is_running, wait_until
+from tests.support.processes import is_compiling, is_running, wait_until
 
 FAULTS = Path(__file__).parents[1] / "fixtures" / "faults"
 SLOW = FAULTS / "slow_tuned_matmul.mlir"
@@ -41,7 +41,7 @@ def generation(worker, depth):
         for parent in parents:
             with suppress(psutil.NoSuchProcess):
                 processes += parent.children()
-    return [process for process in processes if is_running(process)]
+    return list(filter(is_compiling if depth == 3 else is_running, processes))
 
 
 def start_slow_kernel(client, workers, timeout):

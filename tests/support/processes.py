@@ -33,6 +33,13 @@ def is_running(process):
         return False
 
 
+def is_compiling(child):
+    """A fork server's child starts a process group when it gets a job. Until then it is a spare."""
+    with contextlib.suppress(ProcessLookupError):
+        return is_running(child) and os.getpgid(child.pid) == child.pid
+    return False
+
+
 class Server:
     """A process with its output in a file. It starts at once, and can be started again after its end."""
 

@@ -14,6 +14,7 @@ from hintfarm.v1.step_pb2 import Task
 from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers.child import ChildLimits, Launcher, read_blob
 from hintfarm_workers.local import LocalFarm
+from tests.support.processes import is_compiling, is_running
 
 FAULTS = Path(__file__).parents[1] / "fixtures" / "faults"
 LIMITS = ChildLimits(memory_bytes=2**30)
@@ -99,7 +100,7 @@ def run_slow_kernel(slot, when_running):
     (kernel,) = launcher.run(Task(step=first_steps(slow)[0]), folder, 200).needs.steps
 
     def stop():
-        return any(when_running(each) for each in server_of(scratch).children() if each.status() != "zombie")
+        return any(map(when_running, filter(is_compiling, server_of(scratch).children())))
 
     return launcher.run(Task(step=kernel), folder, 200, stop).result.failure
 
@@ -125,6 +126,25 @@ def test_a_step_that_is_killed_or_frozen_from_outside_runs_again(slot, victim, s
         return child != children[0]
 
     assert run_slow_kernel(slot, interfere).kind == compile_pb2.FAILURE_KIND_CANCELLED
+
+
+@pytest.mark.parametrize("sent", [signal.SIGSTOP, signal.SIGKILL])
+def test_a_spare_child_that_is_killed_or_frozen_costs_no_step(slot, sent):
+    run_slow_kernel(slot, lambda _: True)
+    (spare,) = filter(is_running, server_of(slot[1]).children())
+    spare.send_signal(sent)
+    assert run_slow_kernel(slot, lambda _: True).kind == compile_pb2.FAILURE_KIND_CANCELLED
+
+
+def test_a_child_holds_no_socket_and_no_pipe_of_another_child(slot):
+    held = []
+
+    def look(child):
+        held.extend(str(each.readlink()) for each in Path(f"/proc/{child.pid}/fd").iterdir())
+        return True
+
+    run_slow_kernel(slot, lambda child: child.cpu_times().user > 0.5 and look(child))
+    assert [each.partition(":")[0] for each in held if not each.startswith("/")] == ["pipe", "pipe"]
 
 
 def test_an_output_that_is_a_link_or_not_what_its_digest_says_is_refused(tmp_path):

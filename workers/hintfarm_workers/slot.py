@@ -21,7 +21,7 @@ from hintfarm_store.errors import MissingBlobError, StoreError, UnavailableError
 from hintfarm_store.keys import kind_name
 from hintfarm_store.needs import failure_name
 from hintfarm_store.schema import CHUNK_BYTES, Timing
-from hintfarm_workers.child import Launcher
+from hintfarm_workers.child import Launcher, OutdatedError
 
 T = TypeVar("T")
 
@@ -87,7 +87,7 @@ class Slot:
         except MissingBlobError as error:
             log.warning("a blob is missing", cause=str(error))
             return self._claims.after_loss(claim)
-        except UnavailableError:
+        except (UnavailableError, OutdatedError):
             raise
         except StoreError as error:
             log.error("the step's output cannot be stored", cause=str(error))

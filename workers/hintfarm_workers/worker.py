@@ -26,7 +26,7 @@ from hintfarm_store.keys import toolchain_of
 from hintfarm_store.schema import WAKE_TASK
 from hintfarm_workers import confinement
 from hintfarm_workers.broker import PromptConsumer, celery_settings
-from hintfarm_workers.child import Launcher
+from hintfarm_workers.child import Launcher, OutdatedError
 from hintfarm_workers.presence import Presence
 from hintfarm_workers.scratch import scratch_folder
 from hintfarm_workers.settings import Settings
@@ -144,6 +144,12 @@ class _Worker:
         usual = signal.signal(signal.SIGTERM, lambda *_: None)
         try:
             self._runner.run(self._slot.work())
+        except OutdatedError as error:
+            # The job's lease runs out, and it goes to another worker.
+            log.error("the worker stops, to be started again", cause=str(error))
+            if not self._draining[0]:
+                self._draining[0] = 1
+                os.kill(os.getppid(), signal.SIGTERM)
         finally:
             signal.signal(signal.SIGTERM, usual)
 

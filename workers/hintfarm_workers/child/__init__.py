@@ -1,7 +1,7 @@
 """Runs one step at a time in a confined fork of a process that has the compiler loaded."""
 
 from hintfarm_workers.child.files import read_blob
-from hintfarm_workers.child.launcher import Launcher
+from hintfarm_workers.child.launcher import Launcher, OutdatedError
 from hintfarm_workers.child.limits import ChildLimits
 
-__all__ = ["ChildLimits", "Launcher", "read_blob"]
+__all__ = ["ChildLimits", "Launcher", "OutdatedError", "read_blob"]

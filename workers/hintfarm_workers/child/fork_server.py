@@ -8,6 +8,7 @@ to its Launcher over standard input, a packet socket:
 """
 
 import gc
+import itertools
 import json
 import os
 import select
@@ -20,6 +21,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from hintfarm_workers import confinement
 from hintfarm_workers.child import step_process
 from hintfarm_workers.child.launcher import PACKET_BYTES, READY, STOP
 from hintfarm_workers.child.limits import ChildLimits
@@ -27,60 +29,85 @@ from hintfarm_workers.child.limits import ChildLimits
 _FROZEN_CHECK_SECONDS = 1.0
 
 
+class _Child:
+    """Forked ahead of its job and collected after the next has begun, as each takes milliseconds."""
+
+    def __init__(self, limits: ChildLimits) -> None:
+        job, self._job = os.pipe()
+        self._ended, alive = os.pipe()
+        self._pid = os.fork()
+        if self._pid == 0:
+            _be_child(job, alive, limits)
+        os.close(job)
+        os.close(alive)
+
+    def begin(self, folder: bytes) -> None:
+        # If it has been killed while it waited, `wait` finds that.
+        with suppress(BrokenPipeError):
+            os.write(self._job, folder)
+        os.close(self._job)
+
+    def wait(self, channel: socket.socket) -> bool:
+        """Wait until it has finished (True), or has died or must be killed (False)."""
+        while True:
+            ready, _, _ = select.select([channel.fileno(), self._ended], [], [], _FROZEN_CHECK_SECONDS)
+            if self._ended in ready:
+                return bool(os.read(self._ended, 1))
+            if ready and not channel.recv(PACKET_BYTES):
+                raise ConnectionError
+            if ready or os.waitid(os.P_PID, self._pid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                return select.select([self._ended], [], [], 0)[0] != [] and bool(os.read(self._ended, 1))
+
+    def kill(self) -> None:
+        os.close(self._ended)
+        os.kill(self._pid, signal.SIGKILL)
+        with suppress(ProcessLookupError):
+            os.killpg(self._pid, signal.SIGKILL)
+
+    def collect(self) -> tuple[int, int]:
+        """Its exit code, and the most memory that it held."""
+        _, status, usage = os.wait4(self._pid, 0)
+        return os.waitstatus_to_exitcode(status), usage.ru_maxrss * 1024
+
+
 def serve(channel: socket.socket, limits: ChildLimits) -> None:
     # A collection in a child would copy every page that holds one of these objects.
     gc.freeze()
+    spare, last = _Child(limits), None
     channel.send(READY)
     while packet := channel.recv(PACKET_BYTES):
         if packet == STOP:
             continue  # It crossed with the answer.
-        folder = Path(os.fsdecode(packet))
+        spare.begin(packet)
+        child, spare = spare, _Child(limits)
+        if last:
+            last.collect()
         try:
-            _run_child(channel, folder, limits)
+            try:
+                finished = child.wait(channel)
+            finally:
+                child.kill()
+            last = child if finished else None
+            channel.send(json.dumps(None if finished else child.collect()).encode())
         except ConnectionError:
             # The worker was killed, and cannot tidy up.
-            shutil.rmtree(folder, ignore_errors=True)
+            with suppress(ChildProcessError):
+                child.collect()
+            shutil.rmtree(os.fsdecode(packet), ignore_errors=True)
             return
 
 
-def _run_child(channel: socket.socket, folder: Path, limits: ChildLimits) -> None:
-    ended, alive = os.pipe()
-    pid = os.fork()
-    if pid == 0:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), channel.fileno())
-        _be_child(folder, limits, alive)
-    os.close(alive)
+def _be_child(job: int, alive: int, limits: ChildLimits) -> NoReturn:
     try:
-        finished = _wait(channel, pid, ended)
-        if finished:
-            # Answer first: tearing down the child's memory takes milliseconds.
-            channel.send(b"null")
-    finally:
-        os.close(ended)
-        os.kill(pid, signal.SIGKILL)
-        with suppress(ProcessLookupError):
-            os.killpg(pid, signal.SIGKILL)
-        _, status, usage = os.wait4(pid, 0)
-    if not finished:
-        channel.send(json.dumps([os.waitstatus_to_exitcode(status), usage.ru_maxrss * 1024]).encode())
-
-
-def _wait(channel: socket.socket, pid: int, ended: int) -> bool:
-    """Wait until the child has finished (True), or has died or must be killed (False)."""
-    while True:
-        ready, _, _ = select.select([channel.fileno(), ended], [], [], _FROZEN_CHECK_SECONDS)
-        if ended in ready:
-            return bool(os.read(ended, 1))
-        if ready and not channel.recv(PACKET_BYTES):
-            raise ConnectionError
-        if ready or os.waitid(os.P_PID, pid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            return select.select([ended], [], [], 0)[0] != [] and bool(os.read(ended, 1))
-
-
-def _be_child(folder: Path, limits: ChildLimits, alive: int) -> NoReturn:
-    try:
-        step_process.run(folder, limits)
-        os.write(alive, b".")
+        confinement.end_with_parent(signal.SIGKILL)
+        # It keeps no way to its launcher, or to the child before it.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
+        kept = sorted([sys.stderr.fileno(), job, alive, os.sysconf("SC_OPEN_MAX")])
+        for below, above in itertools.pairwise(kept):
+            os.closerange(below + 1, above)
+        if folder := os.read(job, PACKET_BYTES):
+            step_process.run(Path(os.fsdecode(folder)), limits)
+            os.write(alive, b".")
         os._exit(0)
     except BaseException as error:
         print("".join(traceback.format_exception_only(error)), file=sys.stderr, flush=True)

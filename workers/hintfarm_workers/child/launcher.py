@@ -14,14 +14,17 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
+from hintfarm._errors import Error
 from hintfarm.v1 import compile_pb2
 from hintfarm.v1.compile_pb2 import Failure, TargetResult
 from hintfarm.v1.step_pb2 import Outcome, Task
+from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_workers.child import endings
 from hintfarm_workers.child.files import OUTCOME, TASK, folder_bytes, read_file
 from hintfarm_workers.child.limits import ChildLimits
 
-READY, STOP = b"ready", b"stop"
+# The server names the code that it has loaded.
+READY, STOP = COMPILER.SerializeToString(), b"stop"
 PACKET_BYTES = 8192
 
 _POLL_SECONDS = 0.1
@@ -29,6 +32,10 @@ _START_SECONDS = 120
 _STOP_SECONDS = 5
 # For a child or server that something else killed or froze. A crash is the input's doing, and is final.
 _ATTEMPTS = 3
+
+
+class OutdatedError(Error):
+    """A new fork server has loaded other code than this process, so its binaries would get the wrong keys."""
 
 
 class _Lost(Exception):
@@ -97,9 +104,13 @@ class Launcher:
 
     def _attempt(self, folder: Path, timeout_seconds: float, stop: Callable[[], bool]) -> Outcome:
         if not self._ready:
-            self._ready = self._receive(_START_SECONDS) == READY
-            if not self._ready:
+            greeting = self._receive(_START_SECONDS)
+            if greeting is None:
                 raise _Lost
+            if greeting != READY:
+                self._restart()
+                raise OutdatedError("hintfarm or IREE has changed on disk since this process started")
+            self._ready = True
         self._channel.send(os.fsencode(folder.absolute()))
         deadline = time.monotonic() + timeout_seconds
         while (answer := self._receive(min(_POLL_SECONDS, deadline - time.monotonic()))) is None:

@@ -1,7 +1,6 @@
 """The life of one forked child: give up everything but its folder, run the step, write the outcome."""
 
 import os
-import signal
 import sys
 import sysconfig
 import tempfile
@@ -40,7 +39,6 @@ _RUNNABLE = [_IREE / "iree-lld", Path("/bin/sh"), *Path("/").glob("lib*/ld-linux
 def enter(folder: Path, limits: ChildLimits) -> Workspace:
     """Confine this process to a job's folder."""
     os.setpgid(0, 0)
-    confinement.end_with_parent(signal.SIGKILL)
     stderr = os.open(folder / STDERR, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
     os.dup2(stderr, sys.stdout.fileno())
     os.dup2(stderr, sys.stderr.fileno())
