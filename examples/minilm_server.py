@@ -1,6 +1,6 @@
 """A sentence-embedding server that compiles its model at start-up, for the shapes that it serves.
 
-    pip install 'hintfarm[run]' onnx huggingface_hub 'tokenizers>=1'
+    pip install '.[run]' onnx huggingface_hub 'tokenizers>=1'
     python examples/minilm_server.py --port 8080
     curl -d '["A first sentence.", "And another."]' http://127.0.0.1:8080
 

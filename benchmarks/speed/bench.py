@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -38,7 +39,9 @@ class Bench:
     def cold(self, source: Path | str, *targets: str) -> float:
         """The time that the farm takes when its cache is empty."""
         self.client.purge(everything=True)
-        return timed(self.compile, source, *targets)
+        # New to the client too, which sends only a digest for a source that it has sent before.
+        text = source.read_text() if isinstance(source, Path) else source
+        return timed(self.compile, f"{text}// {uuid.uuid4()}\n", *targets)
 
     def compile(self, source: Path | str, *targets: str) -> hintfarm.Response:
         response = self.client.compile(source, targets)
