@@ -11,13 +11,16 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
 BIN = VENV / "bin"
 CONDA = VENV / "conda"
+PIP_INSTALL = [BIN / "python", "-m", "pip", "install", "--quiet", "--no-deps"]
 # The tests run a worker of the older supported compiler beside the newer.
 OLDER_COMPILER, OLDER_VENV = "iree-base-compiler==3.13.0", VENV / "iree-3.13"
 
@@ -43,19 +46,27 @@ def run(*command: object) -> None:
     subprocess.run([str(word) for word in command], check=True, stdout=sys.stderr, stdin=subprocess.DEVNULL)
 
 
-def install_python(environment: Path, lock: str, *overrides: str) -> None:
+def install_python(lock: str) -> None:
     """Install a lock file and this checkout, unless just that was done before."""
     wanted = b"".join((ROOT / name).read_bytes() for name in (lock, "pyproject.toml")) + bytes(ROOT)
-    stamp = environment / f"installed-{hashlib.sha256(wanted).hexdigest()[:16]}"
+    stamp = VENV / f"installed-{hashlib.sha256(wanted).hexdigest()[:16]}"
     if stamp.exists():
         return
-    if not (environment / "bin" / "pip").exists():
-        venv.create(environment, with_pip=True, symlinks=True)
-    pip = [environment / "bin" / "python", "-m", "pip", "install", "--quiet", "--no-deps"]
-    run(*pip, "--require-hashes", "--requirement", ROOT / lock)
-    run(*pip, "--editable", ROOT, *overrides)
-    run(environment / "bin" / "python", "-m", "compileall", "-q", *ROOT.glob("*/hintfarm*/"))
+    run(*PIP_INSTALL, "--require-hashes", "--requirement", ROOT / lock)
+    run(*PIP_INSTALL, "--editable", ROOT)
+    run(BIN / "python", "-m", "compileall", "-q", *ROOT.glob("*/hintfarm*/"))
     stamp.touch()
+
+
+def install_older_compiler() -> None:
+    """An environment that has its own IREE, and takes every other package from the main one."""
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": OLDER_VENV}))
+    link = packages / "main.pth"
+    if not link.exists():
+        venv.create(OLDER_VENV, symlinks=True, clear=True)
+        run(*PIP_INSTALL, "--target", packages, OLDER_COMPILER)
+        main = sysconfig.get_path("purelib", "venv", {"base": VENV})
+        link.write_text(f"import site; site.addsitedir({main!r})\n")
 
 
 def missing(packages: dict[str, str]) -> list[str]:
@@ -92,6 +103,23 @@ def install_from_conda_forge(packages: dict[str, str]) -> bool:
     return conda is not None
 
 
+def install_redis() -> None:
+    # conda-forge first: it needs no root, and starts no system service.
+    if (redis := missing(REDIS)) and not (install_from_conda_forge(REDIS) or install_from_debian(redis)):
+        print(
+            "set-up: found neither conda nor apt-get; install redis-server to get the cache", file=sys.stderr
+        )
+
+
+def install_for_tests() -> None:
+    install_redis()
+    if (packages := missing(DEBIAN_FOR_TESTS)) and not install_from_debian(packages):
+        sys.exit(f"set-up: the tests need what these Debian packages hold: {' '.join(packages)}")
+    tools = {program: package for program, package in CONDA_FOR_TESTS.items() if not (BIN / program).exists()}
+    if tools and not install_from_conda_forge(tools) and (packages := missing(tools)):
+        sys.exit(f"set-up: install micromamba, or else these programs by hand: {' '.join(packages)}")
+
+
 def main() -> None:
     command = sys.argv[1:]
     if not command:
@@ -99,23 +127,16 @@ def main() -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 - this script is what an older Python meets first
         sys.exit("hintfarm needs Python 3.11 or later")
     os.environ["PATH"] = os.pathsep.join([str(BIN), os.environ["PATH"]])
+    os.environ["HINTFARM_TEST_PYTHON_IREE_3_13"] = str(OLDER_VENV / "bin" / "python")
+    if not (BIN / "pip").exists():
+        venv.create(VENV, with_pip=True, symlinks=True)
     develop = command[0] != "hintfarm"
-    install_python(VENV, "requirements-dev.lock" if develop else "requirements.lock")
-    # conda-forge first: it needs no root, and starts no system service.
-    if (redis := missing(REDIS)) and not (install_from_conda_forge(REDIS) or install_from_debian(redis)):
-        print(
-            "set-up: found neither conda nor apt-get; install redis-server to get the cache", file=sys.stderr
-        )
-    if develop:
-        install_python(OLDER_VENV, "requirements.lock", OLDER_COMPILER)
-        os.environ["HINTFARM_TEST_PYTHON_IREE_3_13"] = str(OLDER_VENV / "bin" / "python")
-        if (packages := missing(DEBIAN_FOR_TESTS)) and not install_from_debian(packages):
-            sys.exit(f"set-up: the tests need what these Debian packages hold: {' '.join(packages)}")
-        tools = {
-            program: package for program, package in CONDA_FOR_TESTS.items() if not (BIN / program).exists()
-        }
-        if tools and not install_from_conda_forge(tools) and (packages := missing(tools)):
-            sys.exit(f"set-up: install micromamba, or else these programs by hand: {' '.join(packages)}")
+    with ThreadPoolExecutor() as beside:
+        programs = beside.submit(install_for_tests if develop else install_redis)
+        install_python("requirements-dev.lock" if develop else "requirements.lock")
+        if develop:
+            install_older_compiler()
+        programs.result()
     os.execvp(command[0], command)
 
 
