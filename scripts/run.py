@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
 import venv
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,19 +32,18 @@ DEBIAN_FOR_TESTS = {
     "chromium": "chromium",
     "openssl": "openssl",
 }
-# Debian 12's spirv-val does not know cooperative matrices, and its Prometheus would start a service.
+# Debian 12's spirv-val does not know cooperative matrices.
 CONDA_FOR_TESTS = {
     "docker-compose": "docker-compose",
     "kustomize": "kustomize",
-    "promtool": "prometheus",
     "redis-cli": "redis-server",
     **dict.fromkeys(("spirv-as", "spirv-dis", "spirv-val"), "spirv-tools"),
 }
 
 
-def run(*command: object) -> None:
+def run(*command: object, cwd: str | None = None) -> None:
     print("set-up:", *command, file=sys.stderr)
-    subprocess.run([str(word) for word in command], check=True, stdout=sys.stderr, stdin=subprocess.DEVNULL)
+    subprocess.run(list(map(str, command)), cwd=cwd, check=True, stdout=sys.stderr, stdin=subprocess.DEVNULL)
 
 
 def install_python(lock: str) -> None:
@@ -80,16 +80,20 @@ def install_from_debian(packages: list[str]) -> bool:
     if not all(map(shutil.which, [*as_root, "apt-get"])):
         return False
     run(*as_root, "apt-get", "update", "-qq")
-    quietly = [
-        "env",
-        "DEBIAN_FRONTEND=noninteractive",
-        "apt-get",
-        "install",
-        "-qq",
-        "--no-install-recommends",
-    ]
-    run(*as_root, *quietly, *packages)
+    install = ["apt-get", "install", "-qq", "--no-install-recommends"]
+    run(*as_root, "env", "DEBIAN_FRONTEND=noninteractive", *install, *packages)
     return True
+
+
+def unpack_promtool() -> None:
+    """conda-forge has none, and to install Debian 12's package of it would start a Prometheus service."""
+    if not install_from_debian([]):
+        sys.exit("set-up: the tests need promtool")
+    with tempfile.TemporaryDirectory() as folder:
+        run("apt-get", "download", "-qq", "?or(?exact-name(prometheus),?exact-name(promtool))", cwd=folder)
+        for package in Path(folder).glob("*.deb"):
+            run("dpkg-deb", "--extract", package, folder)
+        shutil.move(Path(folder, "usr/bin/promtool"), BIN)
 
 
 def install_from_conda_forge(packages: dict[str, str]) -> bool:
@@ -115,6 +119,8 @@ def install_for_tests() -> None:
     install_redis()
     if (packages := missing(DEBIAN_FOR_TESTS)) and not install_from_debian(packages):
         sys.exit(f"set-up: the tests need what these Debian packages hold: {' '.join(packages)}")
+    if not shutil.which("promtool"):
+        unpack_promtool()
     tools = {program: package for program, package in CONDA_FOR_TESTS.items() if not (BIN / program).exists()}
     if tools and not install_from_conda_forge(tools) and (packages := missing(tools)):
         sys.exit(f"set-up: install micromamba, or else these programs by hand: {' '.join(packages)}")
