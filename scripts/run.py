@@ -46,27 +46,31 @@ def run(*command: object, cwd: str | None = None) -> None:
     subprocess.run(list(map(str, command)), cwd=cwd, check=True, stdout=sys.stderr, stdin=subprocess.DEVNULL)
 
 
+def packages_of(environment: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": environment}))
+
+
 def install_python(lock: str) -> None:
     """Install a lock file and this checkout, unless just that was done before."""
     wanted = b"".join((ROOT / name).read_bytes() for name in (lock, "pyproject.toml")) + bytes(ROOT)
     stamp = VENV / f"installed-{hashlib.sha256(wanted).hexdigest()[:16]}"
     if stamp.exists():
         return
-    run(*PIP_INSTALL, "--require-hashes", "--requirement", ROOT / lock)
+    run(*PIP_INSTALL, "--no-compile", "--require-hashes", "--requirement", ROOT / lock)
     run(*PIP_INSTALL, "--editable", ROOT)
-    run(BIN / "python", "-m", "compileall", "-q", *ROOT.glob("*/hintfarm*/"))
+    # pip would do this on one core, and spend a third of the time on code that is never imported.
+    compile_all = [BIN / "python", "-m", "compileall", "-qq", "-j0", "-x", "site-packages/(sympy|.*/tests)/"]
+    run(*compile_all, packages_of(VENV), *ROOT.glob("*/hintfarm*/"))
     stamp.touch()
 
 
 def install_older_compiler() -> None:
     """An environment that has its own IREE, and takes every other package from the main one."""
-    packages = Path(sysconfig.get_path("purelib", "venv", {"base": OLDER_VENV}))
-    link = packages / "main.pth"
+    link = packages_of(OLDER_VENV) / "main.pth"
     if not link.exists():
         venv.create(OLDER_VENV, symlinks=True, clear=True)
-        run(*PIP_INSTALL, "--target", packages, OLDER_COMPILER)
-        main = sysconfig.get_path("purelib", "venv", {"base": VENV})
-        link.write_text(f"import site; site.addsitedir({main!r})\n")
+        run(*PIP_INSTALL, "--target", link.parent, OLDER_COMPILER)
+        link.write_text(f"import site; site.addsitedir({str(packages_of(VENV))!r})\n")
 
 
 def missing(packages: dict[str, str]) -> list[str]:
