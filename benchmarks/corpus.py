@@ -34,9 +34,10 @@ def cell(result: hintfarm.Result) -> str:
 
 def faults(source: Path, result: hintfarm.Result) -> Iterator[str]:
     if result.failure:
-        # iree-compile builds a source that names a target for that one, whichever it is asked for.
-        if result.failure.kind != compile_pb2.FAILURE_KIND_TIED_TO_TARGET:
-            alone = ["--compile-mode=hal-executable"] if b"hal.executable" in source.read_bytes() else []
+        text = source.read_text()
+        # iree-compile builds a dump for the target that it names, whichever it is asked for.
+        if "#hal.executable.target" not in text or f'"{result.target}"' in text:
+            alone = ["--compile-mode=hal-executable"] if "hal.executable" in text else []
             command = [NATIVE, *arguments(source, result.target, *alone)]
             if subprocess.run(command, capture_output=True).returncode == 0:
                 yield "iree-compile builds it"

@@ -10,7 +10,7 @@ from hintfarm.v1.report_pb2 import Report
 from hintfarm.v1.step_pb2 import Step
 from hintfarm_pipelines.driver import Driver, target_flags
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.kernel import checks, emit, hints, lowering, registers, reports, workgroup
+from hintfarm_pipelines.kernel import causes, checks, emit, hints, lowering, registers, reports, workgroup
 from hintfarm_pipelines.kernel.build import Build
 from hintfarm_pipelines.workspace import Workspace
 
@@ -53,6 +53,7 @@ def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
             )
         build = _compile(build)
     except StepError as error:
+        error.failure.message = causes.explained(error.failure.message, target)
         error.failure.reproduce = workspace.reproduce
         raise
     for kernel in build.kernels:
