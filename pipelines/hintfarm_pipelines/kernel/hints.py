@@ -3,7 +3,7 @@
 from iree.compiler import ir
 
 from hintfarm._rules.targets import ROCDL
-from hintfarm_pipelines.kernel import hazards
+from hintfarm_pipelines.kernel import hazards, narrow_types
 from hintfarm_pipelines.kernel.build import Build, Kernel
 from hintfarm_pipelines.ranges import constants, driver_facts, ids, loops, narrowing, tiles, widths, workload
 from hintfarm_pipelines.ranges.analysis import Analysis
@@ -42,6 +42,7 @@ def read_hints(build: Build) -> None:
             report.warnings.append(hazards.misnumbered_workload())
         if _index_bits(build) == 32 and (what := narrowing.wide_index(found, kernel.arguments, kernel.size)):
             report.warnings.append(hazards.wide_index(what))
+        report.warnings.extend(narrow_types.hazards(build, found, kernel.arguments))
         if build.rewrites and not _has_count(export):
             workload.leave_count_open(build.dispatch_configs(kernel.name)[0])
 

@@ -10,7 +10,17 @@ from hintfarm.v1.report_pb2 import Report
 from hintfarm.v1.step_pb2 import Step
 from hintfarm_pipelines.driver import Driver, target_flags
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.kernel import causes, checks, emit, hints, lowering, registers, reports, workgroup
+from hintfarm_pipelines.kernel import (
+    causes,
+    checks,
+    emit,
+    hints,
+    lowering,
+    narrow_types,
+    registers,
+    reports,
+    workgroup,
+)
 from hintfarm_pipelines.kernel.build import Build
 from hintfarm_pipelines.workspace import Workspace
 
@@ -32,7 +42,13 @@ _TO_LOOPS: _Stages = {
 }
 _TO_BINARY: _Stages = {
     "ranges": (hints.use_hints,),
-    "translate": (lowering.lower_to_target, emit.tidy, workgroup.check_exports, reports.describe_emitted),
+    "translate": (
+        narrow_types.mend,
+        lowering.lower_to_target,
+        emit.tidy,
+        workgroup.check_exports,
+        reports.describe_emitted,
+    ),
     "backend": (emit.add_linkable, emit.add_lowered_mlir, emit.add_binary, emit.add_listings),
     "report": (reports.describe_binary, workgroup.check_binary),
 }

@@ -49,9 +49,7 @@ class _TensorAnalysis(Analysis):
             if values.max >= _UNHINTED // 2:
                 promises[dimension.constants] = Stated(values & _LIKELY or values, True)
         super().__init__(Arguments(promises), workgroup_size, None, 64)
-        sizes = [
-            self.signed(size).range.max for each in operations[_SUBSPAN] for size in _dynamic_sizes(each)
-        ]
+        sizes = [self.signed(size).range.max for each in operations[_SUBSPAN] for size in dynamic_sizes(each)]
         self._longest = min(max(sizes, default=_LIKELY.max), _LIKELY.max)
 
     def _evaluate(self, value: ir.Value) -> Term | None:
@@ -73,8 +71,8 @@ class _TensorAnalysis(Analysis):
 def _wide_buffers(operations: Index, arguments: Arguments) -> Iterator[str]:
     analysis = Analysis(arguments, (1, 1, 1), None, 64)
     for subspan in operations[_SUBSPAN]:
-        dynamic = [analysis.signed(size).range.max for size in _dynamic_sizes(subspan)]
-        elements = prod(_static_sizes(subspan.result.type)) * prod(dynamic)
+        dynamic = [analysis.signed(size).range.max for size in dynamic_sizes(subspan)]
+        elements = prod(static_sizes(subspan.result.type)) * prod(dynamic)
         if elements >= 2**31 and all(size < _UNHINTED // 2 for size in dynamic):
             yield f"binding {subspan.attributes['binding'].value} may hold {elements:,} elements"
 
@@ -99,11 +97,11 @@ def _wide_operands(operands: list[tuple[ir.Operation, ir.Value]], analysis: Anal
             yield f"an operand of {operation.name} may reach {reach:,}"
 
 
-def _dynamic_sizes(subspan: ir.Operation) -> list[ir.Value]:
+def dynamic_sizes(subspan: ir.Operation) -> list[ir.Value]:
     return list(subspan.operands)[subspan.attributes["operandSegmentSizes"][0] :]
 
 
-def _static_sizes(buffer: ir.Type) -> list[int]:
+def static_sizes(buffer: ir.Type) -> list[int]:
     if not isinstance(buffer, ir.ShapedType):
         # `!iree_tensor_ext.dispatch.tensor<readonly:tensor<4x?xf32>>` has no Python class.
         shape = parameters(buffer)[0].partition("<")[2].split("x")

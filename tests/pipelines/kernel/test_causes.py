@@ -17,7 +17,7 @@ func.func @main(%q: !t, %k: !t, %v: !t) -> !t {
   } -> !t
   return %y : !t
 }"""
-HALVES = mlir(Shape("halves", 256, 256, 256, False, True, "f16", "f32", "f32"))
+HALVES = mlir(Shape("halves", 256, 256, 256, False, True, "f16", "f32", "f16"))
 
 
 @pytest.mark.parametrize(

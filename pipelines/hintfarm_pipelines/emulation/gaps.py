@@ -1,0 +1,37 @@
+"""Find what the emulation may still get wrong, in a kernel that is made of whole tensors."""
+
+import re
+from collections.abc import Iterator
+from math import prod
+
+from hintfarm_pipelines.ranges.analysis import Analysis
+from hintfarm_pipelines.ranges.arguments import Arguments
+from hintfarm_pipelines.ranges.narrowing import dynamic_sizes, static_sizes
+from hintfarm_pipelines.ranges.syntax import Index
+
+_ELEMENT_WIDTH = re.compile(r"[x<](?:i|f|bf)(\d+)")
+# Sums, products and bitwise operations get their low bits right whatever the high bits hold. These do not.
+_READ_HIGH_BITS = (
+    *(f"arith.{name}{sign}i" for name in ("div", "ceildiv", "rem", "shr", "min", "max") for sign in "su"),
+    *("arith.floordivsi", "arith.cmpi", "math.absi"),
+)
+
+
+def partial_words(operations: Index, arguments: Arguments, missing_widths: set[int]) -> Iterator[str]:
+    for subspan in operations["hal.interface.binding.subspan"] if missing_widths else ():
+        buffer = subspan.result.type
+        element = _ELEMENT_WIDTH.search(str(buffer))
+        if element and int(element[1]) in missing_widths:
+            analysis = Analysis(arguments, (1, 1, 1), None, 64)
+            dynamic = [analysis.signed(size).range.multiple for size in dynamic_sizes(subspan)]
+            if int(element[1]) * prod(static_sizes(buffer)) * prod(dynamic) % 32:
+                yield f"binding {subspan.attributes['binding'].value}"
+
+
+def unwrapped(operations: Index, missing_widths: set[int]) -> Iterator[str]:
+    for name in _READ_HIGH_BITS if missing_widths else ():
+        for operation in operations[name]:
+            type_ = operation.operands[0].type
+            element = getattr(type_, "element_type", type_)
+            if getattr(element, "width", 0) in missing_widths:
+                yield f"{name} of {element}"

@@ -1,0 +1,42 @@
+"""Mend, or warn of, IREE's emulation of the narrow types that a Vulkan target lacks."""
+
+import re
+from collections.abc import Iterator
+
+from hintfarm._rules.targets import ROCDL
+from hintfarm.v1.kernel_report_pb2 import Warning
+from hintfarm_pipelines.emulation import buffers, gaps
+from hintfarm_pipelines.kernel.build import Build
+from hintfarm_pipelines.ranges.arguments import Arguments
+from hintfarm_pipelines.ranges.syntax import Index, index_by_name
+
+_ADVICE = "or name the GPU, as in vulkan-rdna3"
+
+
+def mend(build: Build) -> None:
+    if widths := _missing(build, "storage", "b"):
+        buffers.mend_buffers(index_by_name(build.code), widths)
+
+
+def hazards(build: Build, operations: Index, arguments: Arguments) -> Iterator[Warning]:
+    """For a kernel that is still made of whole tensors."""
+    if what := next(gaps.partial_words(operations, arguments, _missing(build, "storage", "b")), None):
+        yield Warning(
+            code="partial-word",
+            message=f"{what} may end inside a 32-bit word, and this target reads and writes only whole ones: "
+            f"its last elements may be wrong. Pad it to a multiple of 4 bytes and hint that, {_ADVICE}",
+        )
+    if what := next(gaps.unwrapped(operations, _missing(build, "compute", "int")), None):
+        yield Warning(
+            code="narrow-arithmetic",
+            message=f"this target computes {what} in 32 bits, which may be wrong for a negative value or one "
+            f"that has overflowed. Compute it in i32, {_ADVICE}",
+        )
+
+
+def _missing(build: Build, feature: str, prefix: str) -> set[int]:
+    if build.target.backend == ROCDL:
+        return set()
+    # The bindings do not show a target's types.
+    listed = re.findall(rf"{feature} = +([\w|]+)", str(build.variant.attributes["target"]))[0].split("|")
+    return {width for width in (8, 16) if f"{prefix}{width}" not in listed}
