@@ -10,20 +10,17 @@ import statistics
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import click
 import grpc
-import psutil
 
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_PARSE
 from hintfarm.v1.farm_pb2 import CompileBatchRequest, SubmitRequest, WatchRequest
 from hintfarm.v1.farm_pb2_grpc import FarmServiceStub
 from tests.gateway.calls import DISPATCH, download, fresh, refused, request_for, upload
 from tests.support.farm import Farm
-from tests.support.processes import Server
 
 ROUNDS = 20
 # Connection pools and the gateway's bounded memory of checked requests fill during these.
@@ -57,15 +54,6 @@ def ask(stub: FarmServiceStub, number: int) -> None:
             assert stub.Compile(request).results[0].artifacts
 
 
-def megabytes(server: Server) -> float:
-    """The memory of a process and its descendants, with shared pages counted once."""
-    total = 0
-    for process in server.family():
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_full_info().pss
-    return total / 1e6
-
-
 @click.command(help=__doc__)
 @click.option("--requests", type=click.IntRange(ROUNDS), default=5000, show_default=True)
 def main(requests: int) -> None:
@@ -81,8 +69,8 @@ def main(requests: int) -> None:
         for round_number in range(ROUNDS):
             numbers = range(requests * round_number // ROUNDS, requests * (round_number + 1) // ROUNDS)
             list(callers.map(partial(ask, stub), numbers))
-            samples["gateway"].append(megabytes(farm.gateways[0]))
-            samples["worker"].append(megabytes(farm.workers[0]))
+            samples["gateway"].append(farm.gateways[0].megabytes())
+            samples["worker"].append(farm.workers[0].megabytes())
             click.echo(f"{numbers.stop:8}  {samples['gateway'][-1]:10.1f}  {samples['worker'][-1]:9.1f}")
     growths = {
         name: statistics.median(values[-3:]) - statistics.median(values[WARM_UP_ROUNDS - 3 : WARM_UP_ROUNDS])

@@ -47,10 +47,10 @@ def backlog_rows(bench: Bench) -> Iterator[Row]:
 
     def probes() -> list[float]:
         times = []
-        for _ in range(PROBES):
+        for number in range(PROBES):
             times.append(timed(bench.compile, next(sources), "gfx942"))
-            # Lets the slot that served the probe get deep into a batch job again.
-            time.sleep(0.2)
+            # With equal pauses, every probe would arrive at the same point of a batch job.
+            time.sleep(0.2 + 0.3 * number / PROBES)
         return times
 
     idle = probes()

@@ -5,12 +5,9 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 
-import psutil
-
 import hintfarm
 from benchmarks.speed.bench import Bench, small_dispatch
 from benchmarks.speed.rounds import Row, interleave, timed
-from tests.support.processes import Server
 
 _MEGABYTES = "{:,.0f} MB".format
 
@@ -18,9 +15,12 @@ _MEGABYTES = "{:,.0f} MB".format
 def rows(bench: Bench) -> Iterator[Row]:
     bench.compile(small_dispatch(0), "gfx942")
     (gateway,), (worker,) = bench.farm.gateways, bench.farm.workers
-    yield Row("memory of an idle gateway, to its limit", [_megabytes(gateway)], [150], 1, unit=_MEGABYTES)
-    slot = _megabytes(worker) / bench.cores
-    yield Row("memory of an idle worker for each slot, to its limit", [slot], [400], 1, unit=_MEGABYTES)
+    yield Row(
+        "memory of an idle gateway, to its limit", [gateway.megabytes("rss")], [150], 1, unit=_MEGABYTES
+    )
+    for measure in ("pss", "rss"):
+        work = f"memory of an idle worker for each slot ({measure.upper()}), to its limit"
+        yield Row(work, [worker.megabytes(measure) / bench.cores], [400], 1, unit=_MEGABYTES)
     sizes: dict[str, tuple[int, Callable[[int], float]]] = {
         "kernels in a model": (15, lambda size: bench.cold(_many_kernels(size), "gfx942")),
         "MB of source": (20, lambda size: bench.cold(_weights(size), "gfx942")),
@@ -41,7 +41,7 @@ def _tenfold(bench: Bench, what: str, size: int, measure: Callable[[int], float]
         def watch() -> None:
             servers = (*bench.farm.gateways, *bench.farm.workers)
             while True:
-                peaks[count] = max(peaks.get(count, 0), sum(map(_megabytes, servers)))
+                peaks[count] = max(peaks.get(count, 0), sum(each.megabytes("rss") for each in servers))
                 if done.wait(0.1):
                     return
 
@@ -56,17 +56,6 @@ def _tenfold(bench: Bench, what: str, size: int, measure: Callable[[int], float]
     samples = interleave(2, {"usual": lambda _: watched(size), "tenfold": lambda _: watched(10 * size)})
     yield Row(f"{10 * size:,} to {size:,} {what}: time", samples["tenfold"], samples["usual"], at_most=10)
     yield Row("· peak memory of gateway and worker", [peaks[10 * size]], [peaks[size]], 10, unit=_MEGABYTES)
-
-
-def _megabytes(server: Server) -> float:
-    """Resident memory, in which a page that several processes share counts for each."""
-    total = 0
-    for process in server.family():
-        try:
-            total += process.memory_info().rss
-        except psutil.NoSuchProcess:
-            continue
-    return total / 1e6
 
 
 def _function(name: str, type_: str, body: str) -> str:

@@ -63,6 +63,14 @@ class Server:
     def output(self):
         return self.log.read_text(errors="replace")
 
+    def megabytes(self, measure="pss"):
+        """The family's memory. A shared page counts once in "pss", and for each process in "rss"."""
+        total = 0
+        for process in self.family():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss if measure == "pss" else process.memory_info().rss
+        return total / 1e6
+
     def family(self):
         """The process and its descendants."""
         if self.process.poll() is not None:
