@@ -9,17 +9,14 @@ from functools import partial
 
 import structlog
 
+from hintfarm._capabilities import fixed_capabilities
 from hintfarm._errors import RequestError
-from hintfarm._rules import limits
 from hintfarm._rules.content import check_digest
-from hintfarm._rules.flags import ALLOWED_FLAGS
-from hintfarm._rules.request import PIPELINES, check_source_size
-from hintfarm._rules.targets import TARGETS
-from hintfarm._version import __version__
+from hintfarm._rules.request import check_source_size
 from hintfarm.v1.blob_pb2 import Digest
 from hintfarm.v1.compile_pb2 import CompileRequest, CompileResponse
 from hintfarm.v1.farm_pb2 import WatchResponse
-from hintfarm.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse, Limits, PurgeRequest, Target
+from hintfarm.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse, PurgeRequest
 from hintfarm_gateway import packing
 from hintfarm_gateway.caller import Caller
 from hintfarm_gateway.errors import DataLossError, ForbiddenError, NoSuchBlobError
@@ -110,27 +107,12 @@ class Farm:
             raise NoSuchBlobError(str(error)) from None
 
     async def capabilities(self) -> GetCapabilitiesResponse:
-        return GetCapabilitiesResponse(
-            version=__version__,
-            targets=[
-                Target(name=each.name, backend=each.backend, architecture=each.architecture)
-                for each in TARGETS.values()
-            ],
-            compilers=await self._store.compilers(),
-            pipelines=PIPELINES,
-            flags=ALLOWED_FLAGS,
-            limits=Limits(
-                source_bytes=limits.SOURCE_BYTES,
-                tuning_spec_bytes=limits.TUNING_SPEC_BYTES,
-                targets=limits.TARGETS,
-                hints=limits.HINTS,
-                flags=limits.FLAGS,
-                message_bytes=limits.MESSAGE_BYTES,
-                default_timeout_seconds=self.settings.default_timeout,
-                max_timeout_seconds=self.settings.max_timeout,
-                batch_window=self.settings.batch_window,
-            ),
-        )
+        capabilities = fixed_capabilities()
+        capabilities.compilers.extend(await self._store.compilers())
+        capabilities.limits.default_timeout_seconds = self.settings.default_timeout
+        capabilities.limits.max_timeout_seconds = self.settings.max_timeout
+        capabilities.limits.batch_window = self.settings.batch_window
+        return capabilities
 
     async def status(self) -> GetStatusResponse:
         return await self._store.status()

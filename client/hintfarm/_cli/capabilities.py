@@ -2,31 +2,12 @@
 
 from importlib.util import find_spec
 
-from hintfarm._rules import limits
-from hintfarm._rules.flags import ALLOWED_FLAGS
-from hintfarm._rules.request import PIPELINES
-from hintfarm._rules.targets import TARGETS
-from hintfarm._version import __version__
-from hintfarm.v1.status_pb2 import GetCapabilitiesResponse, Limits, Target
+from hintfarm._capabilities import fixed_capabilities
+from hintfarm.v1.status_pb2 import GetCapabilitiesResponse
 
 
 def own_capabilities() -> GetCapabilitiesResponse:
-    capabilities = GetCapabilitiesResponse(
-        version=__version__,
-        targets=[
-            Target(name=t.name, backend=t.backend, architecture=t.architecture) for t in TARGETS.values()
-        ],
-        pipelines=PIPELINES,
-        flags=ALLOWED_FLAGS,
-        limits=Limits(
-            source_bytes=limits.SOURCE_BYTES,
-            tuning_spec_bytes=limits.TUNING_SPEC_BYTES,
-            targets=limits.TARGETS,
-            hints=limits.HINTS,
-            flags=limits.FLAGS,
-            message_bytes=limits.MESSAGE_BYTES,
-        ),
-    )
+    capabilities = fixed_capabilities()
     if find_spec("hintfarm_pipelines"):
         from hintfarm_pipelines.toolchain import COMPILER
 
