@@ -151,6 +151,7 @@ def test_one_source_may_have_other_flags_for_another_target(folder):
         (TABLE.replace("models/a", "other/A"), "would both write 'A/gfx942'"),
         (TABLE.replace("models/a", "nest/*/*"), "'a/gfx942/gfx942' would lie inside the output 'a/gfx942'"),
         ("targets = 1", "not a valid manifest: Cannot overwrite a value"),
+        ("guards =\xa0true", r"(at line 5, column 9): 'guards =\xa0true'"),
     ],
 )
 def test_a_mistake_is_reported_with_its_place(folder, addition, expected):

@@ -1,5 +1,6 @@
 """A TOML document that is read key by key, and collects each mistake with its place."""
 
+import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -38,7 +39,7 @@ class Document:
         except RecursionError as error:
             raise RequestError(f"{path}: its lists or tables are nested too deeply") from error
         except ValueError as error:
-            raise RequestError(f"{path}: not a valid manifest: {error}") from error
+            raise RequestError(f"{path}: not a valid manifest: {error}{_quoted_line(text, error)}") from error
         self._places = Places(text)
         # In order and without repeats: a mistake in the defaults is met again by each table that uses them.
         self._mistakes: dict[tuple[Place, str], object] = {}
@@ -106,3 +107,10 @@ def choose(name: str, known: Collection[str], noun: str) -> str:
     else:
         advice = f"choose from {', '.join(known)}" if known else "none is defined"
     raise RequestError(f"unknown {noun} {name[:80]!r}; {advice}")
+
+
+def _quoted_line(text: str, error: ValueError) -> str:
+    """Escaped, so that a no-break space or a curly quote shows."""
+    place = re.search(r"at line (\d+), column \d+\)$", str(error))
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    return f": {line[:120]!a}" if line else ""
