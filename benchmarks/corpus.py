@@ -36,7 +36,7 @@ def faults(source: Path, result: hintfarm.Result) -> Iterator[str]:
     if result.failure:
         text = source.read_text()
         # iree-compile builds a dump for the target that it names, whichever it is asked for.
-        if "#hal.executable.target" not in text or f'"{result.target}"' in text:
+        if "hal.executable.variant" not in text or f'"{result.target}"' in text:
             alone = ["--compile-mode=hal-executable"] if "hal.executable" in text else []
             command = [NATIVE, *arguments(source, result.target, *alone)]
             if subprocess.run(command, capture_output=True).returncode == 0:

@@ -4,6 +4,7 @@
 
 Starts a farm of its own. Of every ten requests, five are compiled, one fails to parse, one is refused, one is
 watched and two are hits; uploads, downloads and batches go with them. Exits 1 when a side has grown.
+Run nothing else that loads IREE meanwhile: the worker's share of that library's pages would move.
 """
 
 import statistics
