@@ -46,11 +46,14 @@ def test_a_vector_of_narrow_elements_is_stored(compile_local, element, operation
     np.testing.assert_array_equal(vulkan.run(result, a, b), a + b)
 
 
-@pytest.mark.parametrize(("element", "total"), [("f16", "f32"), ("i16", "i16")])
-def test_a_narrow_matmul(compile_local, element, total):
-    a, b = (RANDOM.integers(-4, 4, shape).astype(DTYPES[element]) for shape in ((30, 10), (10, 22)))
-    result = compile_local(mlir(Shape("", 30, 22, 10, False, False, element, total, total)), "vulkan")
-    np.testing.assert_array_equal(vulkan.run(result, a, b), a @ b)
+@pytest.mark.parametrize(
+    ("element", "total", "m", "n", "k"),
+    [("f16", "f32", 30, 22, 10), ("f16", "f32", 256, 256, 256), ("i16", "i16", 30, 22, 10)],
+)
+def test_a_narrow_matmul(compile_local, element, total, m, n, k):
+    a, b = (RANDOM.integers(-4, 4, shape).astype(DTYPES[element]) for shape in ((m, k), (k, n)))
+    result = compile_local(mlir(Shape("", m, n, k, False, False, element, total, total)), "vulkan")
+    np.testing.assert_array_equal(vulkan.run(result, a, b), a.astype(DTYPES[total]) @ b)
 
 
 def test_a_sum_inside_an_f16_buffer_is_refused(compile_local):
