@@ -12,7 +12,7 @@ from iree.compiler.dialects import arith, memref, vector
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.emulation import halves
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.ranges.syntax import Index
+from hintfarm_pipelines.ranges.syntax import Index, element_of
 
 _VIEWS = {
     f"memref.{name}"
@@ -26,11 +26,11 @@ def mend_buffers(operations: Index, missing_widths: set[int]) -> None:
     """In a kernel that is lowered to loops."""
     for cast in operations["arith.bitcast"] if 16 in missing_widths else ():
         (source,), result = cast.operands, cast.result
-        if isinstance(_element(source), ir.F16Type) != isinstance(_element(result), ir.F16Type):
+        if isinstance(element_of(source), ir.F16Type) != isinstance(element_of(result), ir.F16Type):
             with ir.InsertionPoint(cast), cast.location:
-                _replace(cast, [_converted(each, _element(result)) for each in _elements(source)])
+                _replace(cast, [_converted(each, element_of(result)) for each in _elements(source)])
     for subspan in operations["hal.interface.binding.subspan"]:
-        element = _element(subspan.result)
+        element = element_of(subspan.result)
         if getattr(element, "width", 0) not in missing_widths:
             continue
         views = list(_views(subspan.result))
@@ -58,7 +58,7 @@ def _views(buffer: ir.Value) -> Iterator[ir.Value]:
 
 def _mend_access(user: ir.Operation, buffer: ir.Value) -> None:
     if user.name in _LOADS:
-        element = _element(user.result)
+        element = element_of(user.result)
         _replace(
             user,
             [_converted(memref.load(buffer, each), element) for each in _places(user, buffer, user.result)],
@@ -66,7 +66,7 @@ def _mend_access(user: ir.Operation, buffer: ir.Value) -> None:
     elif user.name in _STORES:
         value = user.operands[0]
         for each, place in zip(_elements(value), _places(user, buffer, value), strict=True):
-            memref.store(_converted(each, _element(buffer)), buffer, place)
+            memref.store(_converted(each, element_of(buffer)), buffer, place)
         user.erase()
     elif user.name not in (*_VIEWS, "memref.dim"):
         raise _unsupported(f"this {user.name} of one")
@@ -96,10 +96,6 @@ def _places(access: ir.Operation, buffer: ir.Value, value: ir.Value) -> list[lis
         raise _unsupported(f"this {access.name} of one")
     steps = range(1, value.type.shape[0] if rank else 1)
     return [start, *([*start[:-1], arith.addi(start[-1], arith.constant(start[-1].type, n))] for n in steps)]
-
-
-def _element(value: ir.Value) -> ir.Type:
-    return getattr(value.type, "element_type", value.type)
 
 
 def _elements(value: ir.Value) -> list[ir.Value]:

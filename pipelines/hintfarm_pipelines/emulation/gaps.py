@@ -7,7 +7,7 @@ from math import prod
 from hintfarm_pipelines.ranges.analysis import Analysis
 from hintfarm_pipelines.ranges.arguments import Arguments
 from hintfarm_pipelines.ranges.narrowing import dynamic_sizes, static_sizes
-from hintfarm_pipelines.ranges.syntax import Index
+from hintfarm_pipelines.ranges.syntax import Index, element_of
 
 _ELEMENT_WIDTH = re.compile(r"[x<](?:i|f|bf)(\d+)")
 # Sums, products and bitwise operations get their low bits right whatever the high bits hold. These do not.
@@ -31,7 +31,6 @@ def partial_words(operations: Index, arguments: Arguments, missing_widths: set[i
 def unwrapped(operations: Index, missing_widths: set[int]) -> Iterator[str]:
     for name in _READ_HIGH_BITS if missing_widths else ():
         for operation in operations[name]:
-            type_ = operation.operands[0].type
-            element = getattr(type_, "element_type", type_)
+            element = element_of(operation.operands[0])
             if getattr(element, "width", 0) in missing_widths:
                 yield f"{name} of {element}"

@@ -70,6 +70,11 @@ def terminator(block: ir.Block) -> ir.Operation:
     return block.operations[len(block.operations) - 1].operation
 
 
+def element_of(value: ir.Value) -> ir.Type:
+    """The type of a shaped value's elements, or a scalar's own."""
+    return getattr(value.type, "element_type", value.type)
+
+
 def is_index(value: ir.Value) -> bool:
     return isinstance(value.type, ir.IndexType)
 
