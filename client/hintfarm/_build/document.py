@@ -26,6 +26,7 @@ T = TypeVar("T")
 class Document:
     def __init__(self, path: Path) -> None:
         self._path = path
+        text = ""
         try:
             with path.open(encoding="utf-8-sig") as file:
                 text = file.read(MANIFEST_BYTES + 1)
