@@ -6,12 +6,15 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-STUBS = ROOT / "client" / "hintfarm" / "v1"
+STUBS = ROOT / "core" / "hintfarm_core" / "v1"
+# `hintfarm.v1` is the public name of the same modules.
+ALIASES = ROOT / "client" / "hintfarm" / "v1"
 SERVICE = "hintfarm/v1/farm.proto"
+HEADER = '"""Generated from proto/ by scripts/stubs.py."""\n'
 
 
-def generate() -> dict[str, str]:
-    """Return the text of each stub by file name."""
+def generate() -> dict[Path, str]:
+    """Return the text of each generated file by its path."""
     protos = sorted(str(path.relative_to(ROOT / "proto")) for path in (ROOT / "proto").rglob("*.proto"))
     tools = Path(sys.executable).parent
     protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT / 'proto'}"]
@@ -21,22 +24,28 @@ def generate() -> dict[str, str]:
         subprocess.run(
             [*protoc, f"--grpc_python_out={out}", f"--mypy_grpc_out=quiet:{out}", SERVICE], check=True
         )
-        stubs = {path.name: path.read_text() for path in Path(out, "hintfarm", "v1").iterdir()}
-    return stubs | {"__init__.py": '"""Generated from proto/ by scripts/stubs.py."""\n'}
+        written = {path.name: path.read_text() for path in Path(out, "hintfarm", "v1").iterdir()}
+    files = {folder / "__init__.py": HEADER for folder in (STUBS, ALIASES)}
+    for name, text in written.items():
+        # protoc takes the Python package from the path of the .proto file.
+        files[STUBS / name] = text.replace("from hintfarm.v1 import", "from hintfarm_core.v1 import")
+        if name.endswith(".py"):
+            files[ALIASES / name] = f"{HEADER}\nfrom hintfarm_core.v1.{name.removesuffix('.py')} import *\n"
+    return files
 
 
 def main() -> None:
     fresh = generate()
-    committed = {path.name: path.read_text() for path in STUBS.glob("*.py*")}
-    stale = sorted(name for name in fresh | committed if fresh.get(name) != committed.get(name))
+    committed = {path: path.read_text() for folder in (STUBS, ALIASES) for path in folder.glob("*.py*")}
+    stale = sorted(path for path in fresh | committed if fresh.get(path) != committed.get(path))
     if "--check" in sys.argv:
-        sys.exit(f"stale stubs, run scripts/stubs.py: {', '.join(stale)}" if stale else 0)
-    STUBS.mkdir(exist_ok=True)
-    for name in stale:
-        if name in fresh:
-            (STUBS / name).write_text(fresh[name])
+        names = ", ".join(str(path.relative_to(ROOT)) for path in stale)
+        sys.exit(f"stale stubs, run scripts/stubs.py: {names}" if stale else 0)
+    for path in stale:
+        if path in fresh:
+            path.write_text(fresh[path])
         else:
-            (STUBS / name).unlink()
+            path.unlink()
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import hintfarm
 from benchmarks.speed.rounds import timed
-from hintfarm._rules.targets import parse_target
+from hintfarm_core.targets import parse_target
 from hintfarm_pipelines.driver import target_flags
 from tests.support.farm import Farm
 

@@ -8,7 +8,7 @@ module = response["gfx942"].module
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from hintfarm._errors import (
+from hintfarm_core.errors import (
     AccessError,
     CompileError,
     DeadlineError,
@@ -17,7 +17,7 @@ from hintfarm._errors import (
     RequestError,
     UnavailableError,
 )
-from hintfarm._version import __version__
+from hintfarm_core.version import __version__
 
 # The farm's own processes import this package for its stubs and rules, and must not pay for gRPC.
 _LAZY = {

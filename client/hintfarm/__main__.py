@@ -1,3 +1,3 @@
-from hintfarm._cli import main
+from hintfarm_cli import main
 
 main()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from hintfarm._errors import RequestError
+from hintfarm_core.errors import RequestError
 
 DEFAULT_PORT = 7411
 

@@ -9,16 +9,16 @@ from hintfarm._batch import compile_batch
 from hintfarm._blobs import download
 from hintfarm._comparing import Arms, CompareOptions, Sources, compare
 from hintfarm._connect import Settings, destination
-from hintfarm._errors import RequestError
 from hintfarm._grpc_aio import AsyncTransport
 from hintfarm._link import Call
 from hintfarm._request import Options, Request, Source, listed
 from hintfarm._results import BatchItem, Response
 from hintfarm._session import OnProgress, Session
-from hintfarm.v1.blob_pb2 import Digest
-from hintfarm.v1.compare_pb2 import Comparison
-from hintfarm.v1.farm_pb2 import CancelRequest
-from hintfarm.v1.status_pb2 import (
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.compare_pb2 import Comparison
+from hintfarm_core.v1.farm_pb2 import CancelRequest
+from hintfarm_core.v1.status_pb2 import (
     GetCapabilitiesRequest,
     GetCapabilitiesResponse,
     GetStatusRequest,

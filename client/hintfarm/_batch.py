@@ -7,14 +7,14 @@ from itertools import islice
 
 import grpc
 
-from hintfarm._errors import Error, NotFoundError, RequestError
 from hintfarm._link import Call, MissingContentError, exception_for
 from hintfarm._request import Request
 from hintfarm._results import BatchItem
 from hintfarm._session import EVICTIONS, Session, Staged, complete, result_lost
 from hintfarm._transport import StatusError, Stream
-from hintfarm.v1.farm_pb2 import CompileBatchRequest, CompileBatchResponse, Refusal
-from hintfarm.v1.status_pb2 import GetCapabilitiesRequest
+from hintfarm_core.errors import Error, NotFoundError, RequestError
+from hintfarm_core.v1.farm_pb2 import CompileBatchRequest, CompileBatchResponse, Refusal
+from hintfarm_core.v1.status_pb2 import GetCapabilitiesRequest
 
 _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 # A refusal has no trailer to say how long a full queue needs.

@@ -9,13 +9,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import BinaryIO
 
-from hintfarm._errors import NotFoundError, RequestError
 from hintfarm._link import Call
 from hintfarm._request import Source
-from hintfarm._rules import limits
-from hintfarm._rules.content import digest_of, digest_of_file
-from hintfarm.v1.blob_pb2 import Content, Digest
-from hintfarm.v1.farm_pb2 import DownloadRequest, UploadRequest
+from hintfarm_core import limits
+from hintfarm_core.content import digest_of, digest_of_file
+from hintfarm_core.errors import NotFoundError, RequestError
+from hintfarm_core.v1.blob_pb2 import Content, Digest
+from hintfarm_core.v1.farm_pb2 import DownloadRequest, UploadRequest
 
 # Sending this much costs less than the round trips that would find out whether the farm has it.
 INLINE_BYTES = 64 * 2**10
@@ -93,7 +93,7 @@ def _body_of(source: Source) -> bytes | Path:
 
 def _check_size(size: int) -> None:
     if size > limits.SOURCE_BYTES:
-        from hintfarm._rules.request import check_source_size
+        from hintfarm_core.request import check_source_size
 
         check_source_size(size)
 

@@ -11,9 +11,9 @@ from hintfarm._request import Options, Request, Source, listed
 from hintfarm._results import BatchItem, Response
 from hintfarm._session import OnProgress
 from hintfarm._transport import finish
-from hintfarm.v1.blob_pb2 import Digest
-from hintfarm.v1.farm_pb2 import CancelRequest
-from hintfarm.v1.status_pb2 import (
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.farm_pb2 import CancelRequest
+from hintfarm_core.v1.status_pb2 import (
     GetCapabilitiesRequest,
     GetCapabilitiesResponse,
     GetStatusRequest,
@@ -23,7 +23,7 @@ from hintfarm.v1.status_pb2 import (
 
 if TYPE_CHECKING:
     from hintfarm._comparing import Arms, CompareOptions, Sources
-    from hintfarm.v1.compare_pb2 import Comparison
+    from hintfarm_core.v1.compare_pb2 import Comparison
 
 
 class Client:

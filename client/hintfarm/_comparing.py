@@ -10,9 +10,9 @@ from hintfarm._link import Call, MissingContentError
 from hintfarm._request import Arm, PriorityName, Source, listed, options_message, priority_number
 from hintfarm._session import EVICTIONS
 from hintfarm._transport import StatusError
-from hintfarm.v1 import compare_pb2
-from hintfarm.v1.blob_pb2 import Content
-from hintfarm.v1.compare_pb2 import CompareRequest, CompareSource, Comparison
+from hintfarm_core.v1 import compare_pb2
+from hintfarm_core.v1.blob_pb2 import Content
+from hintfarm_core.v1.compare_pb2 import CompareRequest, CompareSource, Comparison
 
 Sources = Source | Mapping[str, Source] | Sequence[Source | CompareSource]
 Arms = Sequence[Arm | compare_pb2.Arm]
@@ -45,7 +45,7 @@ async def compare(
     cache: bool = True,
     on_progress: Callable[[int, int], object] | None = None,
 ) -> Comparison:
-    from hintfarm._compare.order import sort_rows
+    from hintfarm_core.comparison.order import sort_rows
 
     request = CompareRequest(
         fail_on=listed(fail_on),

@@ -54,8 +54,8 @@ def destination(
     retry_timeout: float = 60,
 ) -> Destination:
     if address is None and (address := os.environ.get("HINTFARM_SERVER") or None) is None:
-        from hintfarm._private.home import Home
-        from hintfarm._private.launcher import ensure_running
+        from hintfarm._local_farm.home import Home
+        from hintfarm._local_farm.launcher import ensure_running
 
         home = Home.of_user()
         own = [Address(home.address, tls=False, local=True)]

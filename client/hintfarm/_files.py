@@ -9,8 +9,8 @@ from pathlib import Path
 
 from google.protobuf.message import Message
 
-from hintfarm._errors import RequestError
-from hintfarm._rules.content import digest_of_file
+from hintfarm_core.content import digest_of_file
+from hintfarm_core.errors import RequestError
 
 REPORT, FAILURE = "report.json", "failure.json"
 

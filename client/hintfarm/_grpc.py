@@ -10,9 +10,9 @@ import grpc
 from google.protobuf.message import Message
 
 from hintfarm._address import Address, Credentials
-from hintfarm._errors import RequestError
 from hintfarm._transport import StatusError, Stream, T
-from hintfarm.v1.farm_pb2_grpc import FarmServiceStub
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.farm_pb2_grpc import FarmServiceStub
 
 _OPTIONS = (
     # A frozen gateway keeps its connections open, so only an unanswered ping shows it. Without

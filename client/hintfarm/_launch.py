@@ -3,9 +3,9 @@
 import operator
 from collections.abc import Callable, Sequence
 
-from hintfarm._errors import RequestError
-from hintfarm._rules.hints import Hint
-from hintfarm.v1.kernel_report_pb2 import Expression, KernelReport
+from hintfarm_core.errors import RequestError
+from hintfarm_core.hints import Hint
+from hintfarm_core.v1.kernel_report_pb2 import Expression, KernelReport
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,

@@ -9,8 +9,15 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 
-from hintfarm._errors import AccessError, DeadlineError, Error, NotFoundError, RequestError, UnavailableError
 from hintfarm._transport import StatusError, T, Transport
+from hintfarm_core.errors import (
+    AccessError,
+    DeadlineError,
+    Error,
+    NotFoundError,
+    RequestError,
+    UnavailableError,
+)
 
 _log = logging.getLogger("hintfarm")
 

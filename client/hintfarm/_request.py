@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypedDict
 
-from hintfarm._errors import RequestError
-from hintfarm.v1.compile_pb2 import (
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.compile_pb2 import (
     PRIORITY_BATCH,
     PRIORITY_INTERACTIVE,
     PRIORITY_UNSPECIFIED,

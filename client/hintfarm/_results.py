@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hintfarm import _files
-from hintfarm._errors import CompileError, Error, RequestError
 from hintfarm._request import Request
-from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_HSACO, ARTIFACT_KIND_MODULE, ARTIFACT_KIND_SPIRV
-from hintfarm.v1.compile_pb2 import CacheKey, CompileResponse, Failure, KernelResult, TargetResult
-from hintfarm.v1.report_pb2 import Report
+from hintfarm_core.errors import CompileError, Error, RequestError
+from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_HSACO, ARTIFACT_KIND_MODULE, ARTIFACT_KIND_SPIRV
+from hintfarm_core.v1.compile_pb2 import CacheKey, CompileResponse, Failure, KernelResult, TargetResult
+from hintfarm_core.v1.report_pb2 import Report
 
 
 class Result:

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from google.protobuf.message import Message
 
 from hintfarm._blobs import Blob, download, stage
-from hintfarm._errors import NotFoundError, UnavailableError
 from hintfarm._link import Call, Link, MissingContentError
 from hintfarm._request import Request, request_message
 from hintfarm._results import Response, Result
 from hintfarm._transport import StatusError, T
-from hintfarm.v1.compile_pb2 import CompileRequest, CompileResponse, TargetResult
-from hintfarm.v1.farm_pb2 import Progress, SubmitRequest, WatchRequest
+from hintfarm_core.errors import NotFoundError, UnavailableError
+from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse, TargetResult
+from hintfarm_core.v1.farm_pb2 import Progress, SubmitRequest, WatchRequest
 
 OnProgress = Callable[[Progress], object]
 

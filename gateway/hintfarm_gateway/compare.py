@@ -5,11 +5,11 @@ import itertools
 from collections.abc import AsyncGenerator, Iterable, Iterator
 from contextlib import aclosing
 
-from hintfarm._compare.builder import Builder
-from hintfarm._compare.plan import compile_requests
-from hintfarm._errors import RequestError
-from hintfarm.v1.compare_pb2 import CompareRequest, CompareResponse, Comparison
-from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm_core.comparison.builder import Builder
+from hintfarm_core.comparison.plan import compile_requests
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.compare_pb2 import CompareRequest, CompareResponse, Comparison
+from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_gateway.caller import Caller
 from hintfarm_gateway.farm import Farm
 

@@ -1,6 +1,6 @@
 """The gateway's own refusals. A wrong request is a `RequestError`, and the rest come from the store."""
 
-from hintfarm._errors import Error
+from hintfarm_core.errors import Error
 
 
 class UnauthenticatedError(Error):

@@ -9,14 +9,14 @@ from functools import partial
 
 import structlog
 
-from hintfarm._capabilities import fixed_capabilities
-from hintfarm._errors import RequestError
-from hintfarm._rules.content import check_digest
-from hintfarm._rules.request import check_source_size
-from hintfarm.v1.blob_pb2 import Digest
-from hintfarm.v1.compile_pb2 import CompileRequest, CompileResponse
-from hintfarm.v1.farm_pb2 import WatchResponse
-from hintfarm.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse, PurgeRequest
+from hintfarm_core.capabilities import fixed_capabilities
+from hintfarm_core.content import check_digest
+from hintfarm_core.errors import RequestError
+from hintfarm_core.request import check_source_size
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse
+from hintfarm_core.v1.farm_pb2 import WatchResponse
+from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse, PurgeRequest
 from hintfarm_gateway import packing
 from hintfarm_gateway.caller import Caller
 from hintfarm_gateway.errors import DataLossError, ForbiddenError, NoSuchBlobError

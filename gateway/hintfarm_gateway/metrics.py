@@ -8,8 +8,8 @@ from prometheus_client import Counter, Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from hintfarm.v1.compile_pb2 import FailureKind
-from hintfarm.v1.status_pb2 import GetStatusResponse
+from hintfarm_core.v1.compile_pb2 import FailureKind
+from hintfarm_core.v1.status_pb2 import GetStatusResponse
 from hintfarm_store.errors import StoreError
 from hintfarm_store.figures import Figures, Histogram
 from hintfarm_store.store import Store

@@ -4,9 +4,9 @@ from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
-from hintfarm._errors import RequestError
-from hintfarm._rules.request import SOURCE, first_steps, inline_bytes
-from hintfarm.v1.compile_pb2 import PRIORITY_BATCH, PRIORITY_INTERACTIVE, CompileRequest, Priority
+from hintfarm_core.errors import RequestError
+from hintfarm_core.request import SOURCE, first_steps, inline_bytes
+from hintfarm_core.v1.compile_pb2 import PRIORITY_BATCH, PRIORITY_INTERACTIVE, CompileRequest, Priority
 from hintfarm_gateway.caller import Caller
 from hintfarm_gateway.packing import INLINE_BYTES
 from hintfarm_gateway.settings import Settings

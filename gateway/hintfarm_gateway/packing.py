@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Iterator
 from copy import copy
 
-from hintfarm._rules.limits import MESSAGE_BYTES
-from hintfarm.v1.blob_pb2 import Digest
-from hintfarm.v1.compile_pb2 import CompileResponse, TargetResult
-from hintfarm.v1.farm_pb2 import Progress
+from hintfarm_core.limits import MESSAGE_BYTES
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.compile_pb2 import CompileResponse, TargetResult
+from hintfarm_core.v1.farm_pb2 import Progress
 
 # Leaves room for the message that carries the response in a stream.
 RESPONSE_BYTES = MESSAGE_BYTES - 1024

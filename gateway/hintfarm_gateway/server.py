@@ -15,8 +15,8 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 from prometheus_client import REGISTRY
 
-from hintfarm._rules.limits import MESSAGE_BYTES
-from hintfarm._version import __version__
+from hintfarm_core.limits import MESSAGE_BYTES
+from hintfarm_core.version import __version__
 from hintfarm_gateway import service
 from hintfarm_gateway.admin import serving_admin
 from hintfarm_gateway.errors import SettingsError

@@ -14,10 +14,10 @@ import grpc
 import structlog
 from google.protobuf.message import Message
 
-from hintfarm._errors import Error, RequestError
-from hintfarm.v1 import farm_pb2 as api
-from hintfarm.v1.compare_pb2 import CompareRequest
-from hintfarm.v1.status_pb2 import PurgeRequest, PurgeResponse
+from hintfarm_core.errors import Error, RequestError
+from hintfarm_core.v1 import farm_pb2 as api
+from hintfarm_core.v1.compare_pb2 import CompareRequest
+from hintfarm_core.v1.status_pb2 import PurgeRequest, PurgeResponse
 from hintfarm_gateway.caller import ANONYMOUS, Caller
 from hintfarm_gateway.compare import compare
 from hintfarm_gateway.errors import UnauthenticatedError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import structlog
 from grpc import StatusCode
 
-from hintfarm._errors import RequestError
+from hintfarm_core.errors import RequestError
 from hintfarm_gateway import errors, metrics
 from hintfarm_store import errors as store
 

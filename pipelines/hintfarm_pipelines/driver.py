@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from iree.compiler import ir
 from iree.compiler.api import ctypes_dl
 
-from hintfarm._rules.targets import ROCDL, Target
-from hintfarm.v1 import compile_pb2, report_pb2
-from hintfarm.v1.kernel_report_pb2 import Position
+from hintfarm_core.targets import ROCDL, Target
+from hintfarm_core.v1 import compile_pb2, report_pb2
+from hintfarm_core.v1.kernel_report_pb2 import Position
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.toolchain import COMPILER
 

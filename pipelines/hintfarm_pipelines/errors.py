@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from hintfarm.v1.compile_pb2 import Failure, FailureKind
-from hintfarm.v1.report_pb2 import Diagnostic
+from hintfarm_core.v1.compile_pb2 import Failure, FailureKind
+from hintfarm_core.v1.report_pb2 import Diagnostic
 
 
 class StepError(Exception):

@@ -6,12 +6,12 @@ COMPILE ─┬─ a small source or a dispatch ──────┬─ a KERNEL
 
 from collections.abc import Callable, Mapping, Sequence
 
-from hintfarm._rules.request import SOURCE
-from hintfarm._rules.targets import parse_target
-from hintfarm.v1 import report_pb2, step_pb2
-from hintfarm.v1.blob_pb2 import Artifact, Digest
-from hintfarm.v1.compile_pb2 import TargetResult
-from hintfarm.v1.step_pb2 import Needs, Outcome, Plan, Step, Task
+from hintfarm_core.request import SOURCE
+from hintfarm_core.targets import parse_target
+from hintfarm_core.v1 import report_pb2, step_pb2
+from hintfarm_core.v1.blob_pb2 import Artifact, Digest
+from hintfarm_core.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.step_pb2 import Needs, Outcome, Plan, Step, Task
 from hintfarm_pipelines.driver import Driver, bytecode, target_flags
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel import DISPATCH, compile_kernel

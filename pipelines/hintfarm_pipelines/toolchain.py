@@ -5,8 +5,8 @@ import runpy
 from importlib.metadata import distribution
 from pathlib import Path
 
-from hintfarm import _rules
-from hintfarm.v1.report_pb2 import Compiler
+import hintfarm_core
+from hintfarm_core.v1.report_pb2 import Compiler
 
 
 def _identify() -> Compiler:
@@ -14,7 +14,7 @@ def _identify() -> Compiler:
     # Importing this module by name would load NumPy and the compiler's tools into the worker.
     build = runpy.run_path(str(iree.locate_file("iree/compiler/version.py")))
     revision = hashlib.sha256()
-    for package in (Path(__file__).parent, Path(_rules.__file__).parent):
+    for package in (Path(__file__).parent, Path(hintfarm_core.__file__).parent):
         for path in sorted(package.rglob("*.py")):
             revision.update(hashlib.sha256(path.read_bytes()).digest())
     return Compiler(

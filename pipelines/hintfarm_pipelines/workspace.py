@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hintfarm._rules.content import digest_of
-from hintfarm.v1.blob_pb2 import Artifact, ArtifactKind, Digest
-from hintfarm.v1.compile_pb2 import Failure
-from hintfarm.v1.kernel_report_pb2 import StageTime
+from hintfarm_core.content import digest_of
+from hintfarm_core.v1.blob_pb2 import Artifact, ArtifactKind, Digest
+from hintfarm_core.v1.compile_pb2 import Failure
+from hintfarm_core.v1.kernel_report_pb2 import StageTime
 
 
 class Workspace:

@@ -4,7 +4,7 @@ from typing import Any
 
 import structlog
 
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, FAILURE_KIND_WORKER_LOST
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, FAILURE_KIND_WORKER_LOST
 from hintfarm_store.address import Address
 from hintfarm_store.blobs import Blobs
 from hintfarm_store.errors import StoreError

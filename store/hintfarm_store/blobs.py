@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callab
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from hintfarm.v1.blob_pb2 import Digest
+from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_store.errors import (
     DamagedBlobError,
     FullError,

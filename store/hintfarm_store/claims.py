@@ -6,12 +6,12 @@ from collections.abc import AsyncIterable, AsyncIterator, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from hintfarm._rules.request import step_inputs
-from hintfarm._rules.steps import outcome_blobs, task_inputs
-from hintfarm.v1.blob_pb2 import Digest
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, TargetResult
-from hintfarm.v1.status_pb2 import WorkerStatus
-from hintfarm.v1.step_pb2 import STEP_KIND_KERNEL, Needs, Outcome, Step, Task
+from hintfarm_core.request import step_inputs
+from hintfarm_core.steps import outcome_blobs, task_inputs
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, TargetResult
+from hintfarm_core.v1.status_pb2 import WorkerStatus
+from hintfarm_core.v1.step_pb2 import STEP_KIND_KERNEL, Needs, Outcome, Step, Task
 from hintfarm_store.backend import Backend
 from hintfarm_store.blobs import Blobs, Prepared
 from hintfarm_store.errors import MissingBlobError

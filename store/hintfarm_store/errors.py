@@ -1,6 +1,6 @@
 """The exceptions that the store raises. No Redis exception passes its boundary."""
 
-from hintfarm._errors import Error
+from hintfarm_core.errors import Error
 
 
 class StoreError(Error):

@@ -4,10 +4,10 @@ import hashlib
 import json
 from collections.abc import Callable
 
-from hintfarm.v1.blob_pb2 import Digest
-from hintfarm.v1.compile_pb2 import CacheKey, KeyPart
-from hintfarm.v1.report_pb2 import Compiler
-from hintfarm.v1.step_pb2 import Step, StepKind
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.compile_pb2 import CacheKey, KeyPart
+from hintfarm_core.v1.report_pb2 import Compiler
+from hintfarm_core.v1.step_pb2 import Step, StepKind
 
 
 def kind_name(step: Step) -> str:

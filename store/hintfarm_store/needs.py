@@ -3,9 +3,9 @@
 import secrets
 from typing import Any
 
-from hintfarm._rules.request import step_inputs
-from hintfarm.v1.compile_pb2 import Failure, FailureKind, KernelResult, TargetResult
-from hintfarm.v1.step_pb2 import STEP_KIND_KERNEL, Step
+from hintfarm_core.request import step_inputs
+from hintfarm_core.v1.compile_pb2 import Failure, FailureKind, KernelResult, TargetResult
+from hintfarm_core.v1.step_pb2 import STEP_KIND_KERNEL, Step
 from hintfarm_store.packing import pack_result
 from hintfarm_store.results import Hit
 from hintfarm_store.schema import blob_key

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from hintfarm.v1.report_pb2 import Compiler
-from hintfarm.v1.status_pb2 import QueueStatus
+from hintfarm_core.v1.report_pb2 import Compiler
+from hintfarm_core.v1.status_pb2 import QueueStatus
 from hintfarm_store.backend import Backend
 from hintfarm_store.errors import UnavailableError, UnknownCompilerError
 

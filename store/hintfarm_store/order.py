@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from hintfarm.v1.report_pb2 import Compiler
-from hintfarm.v1.step_pb2 import Step
+from hintfarm_core.v1.report_pb2 import Compiler
+from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_store.keys import key_of
 
 

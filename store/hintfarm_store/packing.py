@@ -4,7 +4,7 @@ import threading
 
 import zstandard
 
-from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.compile_pb2 import TargetResult
 
 # Protobuf's own limit.
 _RESULT_BYTES = 2**31

@@ -1,6 +1,6 @@
 """From a target's standings, one after another, to the messages of a Watch."""
 
-from hintfarm.v1.farm_pb2 import STATE_DONE, STATE_FAILED, STATE_QUEUED, STATE_RUNNING, Progress
+from hintfarm_core.v1.farm_pb2 import STATE_DONE, STATE_FAILED, STATE_QUEUED, STATE_RUNNING, Progress
 from hintfarm_store.submissions import Standing
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_store.blobs import EVICTED_AT_ONCE, Blobs, Prepared, join_frames
 from hintfarm_store.errors import FullError
 from hintfarm_store.packing import BrokenFrameError, pack_result, unpack_result

@@ -8,7 +8,7 @@ from functools import lru_cache
 from importlib.resources import files
 from urllib.parse import quote
 
-from hintfarm.v1.blob_pb2 import Digest
+from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_store.figures import BUCKETS
 
 FORMAT = 1

@@ -5,13 +5,13 @@ from collections.abc import AsyncGenerator, AsyncIterable, Sequence
 from contextlib import suppress
 from typing import Self
 
-from hintfarm._rules.content import digest_of
-from hintfarm.v1.blob_pb2 import Digest
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, CompileResponse, TargetResult
-from hintfarm.v1.farm_pb2 import WatchResponse
-from hintfarm.v1.report_pb2 import Compiler
-from hintfarm.v1.status_pb2 import CacheStatus, GetStatusResponse, WorkerStatus
-from hintfarm.v1.step_pb2 import Step
+from hintfarm_core.content import digest_of
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, CompileResponse, TargetResult
+from hintfarm_core.v1.farm_pb2 import WatchResponse
+from hintfarm_core.v1.report_pb2 import Compiler
+from hintfarm_core.v1.status_pb2 import CacheStatus, GetStatusResponse, WorkerStatus
+from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_store import submissions
 from hintfarm_store.attendant import Attendant
 from hintfarm_store.backend import RETIRED, Backend

@@ -8,9 +8,9 @@ from typing import Any
 
 import structlog
 
-from hintfarm._rules.request import step_inputs
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_CANCELLED, KernelResult, TargetResult
-from hintfarm.v1.report_pb2 import Compiler
+from hintfarm_core.request import step_inputs
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_CANCELLED, KernelResult, TargetResult
+from hintfarm_core.v1.report_pb2 import Compiler
 from hintfarm_store.backend import Backend
 from hintfarm_store.blobs import whole
 from hintfarm_store.errors import FullError, MissingBlobError, UnknownSubmissionError

@@ -15,13 +15,13 @@ import pytest
 
 from hintfarm import Client
 from hintfarm._build import asking
-from hintfarm._build.display import Display
 from hintfarm._build.ledger import JOURNAL_FILE, Ledger
 from hintfarm._build.lock import Record, lock_text, read_lock
 from hintfarm._build.manifest import read_manifest
 from hintfarm._build.outputs import Output, Status
-from hintfarm._cli import run
 from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm_cli import run
+from hintfarm_cli.build_display import Display
 from tests.support.farm import Farm
 from tests.support.processes import wait_until
 

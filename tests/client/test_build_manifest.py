@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hintfarm._build.manifest import read_manifest
-from hintfarm._errors import RequestError
-from hintfarm._rules.content import digest_of
+from hintfarm_core.content import digest_of
+from hintfarm_core.errors import RequestError
 
 HEAD = "format_version = 1\n"
 TABLE = '[[build]]\nsources = "models/a.mlir"\ntargets = "gfx942"\n'

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from hintfarm._cli import run
-from hintfarm._rules.targets import TARGETS
+from hintfarm_cli import run
+from hintfarm_core.targets import TARGETS
 from tests.support.cli import COMMAND, DISPATCH, FAULTS, PROGRAM, environment, new_dispatch, run_cli
 from tests.support.processes import free_port, wait_until
 

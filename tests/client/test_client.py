@@ -10,9 +10,9 @@ import time
 import pytest
 
 import hintfarm
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_CANCELLED, FAILURE_KIND_PARSE, TargetResult
 from hintfarm.v1.farm_pb2 import UploadRequest
+from hintfarm_core.content import digest_of
 from tests.support.cli import DISPATCH, FAULTS, PROGRAM, new_dispatch
 from tests.support.meddler import Meddler, change, refuse, strip_data
 from tests.support.processes import free_port, wait_until

@@ -4,13 +4,13 @@ import json
 
 import pytest
 
-from hintfarm._cli import run
-from hintfarm._cli.diagnostics import failure_lines
-from hintfarm._cli.summary import show_result, show_warnings
 from hintfarm._files import to_json
 from hintfarm._results import Result
 from hintfarm.v1.compile_pb2 import Failure, TargetResult
 from hintfarm.v1.report_pb2 import Report
+from hintfarm_cli import run
+from hintfarm_cli.diagnostics import failure_lines
+from hintfarm_cli.summary import show_result, show_warnings
 
 HOSTILE = "[bold red]x[/] :smile: \x1b]0;title\x07\r\u202e"
 SPELLED_OUT = r"[bold red]x[/] :smile: \x1b]0;title\x07\r\u202e"

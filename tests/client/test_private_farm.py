@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 import hintfarm
-from hintfarm._cli.local import LocalClient
-from hintfarm._private.home import Home
-from hintfarm._private.launcher import stop
+from hintfarm._local_farm.home import Home
+from hintfarm._local_farm.launcher import stop
+from hintfarm_cli.local import LocalClient
 from tests.support.cli import DISPATCH, ROOT, environment, new_dispatch, run_cli
 from tests.support.processes import hintfarm_server, is_running, wait_until
 

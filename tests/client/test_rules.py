@@ -2,14 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hintfarm._errors import RequestError
-from hintfarm._rules import limits
-from hintfarm._rules.flags import is_kernel_flag, parse_flag
-from hintfarm._rules.hints import Hint, parse_hint, why_empty
-from hintfarm._rules.request import first_steps
-from hintfarm._rules.targets import parse_target
 from hintfarm.v1.blob_pb2 import Content, Digest
 from hintfarm.v1.compile_pb2 import CompileOptions, CompileRequest
+from hintfarm_core import limits
+from hintfarm_core.errors import RequestError
+from hintfarm_core.flags import is_kernel_flag, parse_flag
+from hintfarm_core.hints import Hint, parse_hint, why_empty
+from hintfarm_core.request import first_steps
+from hintfarm_core.targets import parse_target
 
 
 def steps(source=None, targets=("gfx942",), timeout=0, **options):

@@ -8,8 +8,8 @@ import pytest
 
 import hintfarm
 from hintfarm._files import write_atomically
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.compile_pb2 import CompileResponse, TargetResult
+from hintfarm_core.content import digest_of
 
 
 def result(*names, failed=False, target="gfx942", data=b"new"):

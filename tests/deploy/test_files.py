@@ -9,7 +9,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from hintfarm._cli import cli
+from hintfarm_cli import cli
 from tests.deploy.conftest import ROOT, output_of
 from tests.deploy.containers import from_compose, from_kubernetes
 

@@ -10,7 +10,7 @@ from google.protobuf.json_format import Parse
 from iree import runtime
 
 import hintfarm
-from hintfarm import _cli
+import hintfarm_cli as _cli
 from hintfarm.v1 import compare_pb2
 from hintfarm.v1.compare_pb2 import RUN_OUTCOME_DISAGREES, RUN_OUTCOME_NOT_RUN, RUN_OUTCOME_TIMED
 from tests.support.farm import Farm

@@ -7,10 +7,10 @@ from pathlib import Path
 import grpc
 import pytest
 
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.blob_pb2 import Content
 from hintfarm.v1.compile_pb2 import CompileOptions, CompileRequest
 from hintfarm.v1.farm_pb2 import DownloadRequest, UploadRequest
+from hintfarm_core.content import digest_of
 
 FAULTS = Path(__file__).parents[1] / "fixtures" / "faults"
 DISPATCH = (FAULTS / "exe_hint_ok.mlir").read_bytes()

@@ -5,12 +5,12 @@ import pytest
 import trustme
 from grpc import StatusCode
 
-from hintfarm._rules.content import digest_of
 from hintfarm.v1 import farm_pb2
 from hintfarm.v1.compile_pb2 import PRIORITY_BATCH
 from hintfarm.v1.farm_pb2 import CancelRequest, CompileBatchRequest, SubmitRequest, WatchRequest
 from hintfarm.v1.farm_pb2_grpc import FarmServiceStub
 from hintfarm.v1.status_pb2 import GetCapabilitiesRequest, PurgeRequest
+from hintfarm_core.content import digest_of
 from tests.gateway.calls import DISPATCH, download, fresh, held_up, refused, request_for, upload
 from tests.support.farm import CHANNEL_OPTIONS, Farm
 

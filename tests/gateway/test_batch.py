@@ -1,9 +1,9 @@
 import psutil
 from grpc import StatusCode
 
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_PARSE, PRIORITY_INTERACTIVE
 from hintfarm.v1.farm_pb2 import CompileBatchRequest
+from hintfarm_core.content import digest_of
 from tests.gateway.calls import DISPATCH, MIB, fresh, held_up, queued, request_for
 from tests.support.processes import wait_until
 

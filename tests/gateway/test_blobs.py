@@ -6,9 +6,9 @@ import random
 import psutil
 from grpc import StatusCode
 
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.blob_pb2 import Digest
 from hintfarm.v1.farm_pb2 import DownloadRequest, UploadRequest
+from hintfarm_core.content import digest_of
 from tests.gateway.calls import DISPATCH, MIB, download, refused, request_for, upload
 from tests.support.farm import Farm
 from tests.support.processes import wait_until

@@ -1,11 +1,11 @@
 import grpc
 import pytest
 
-from hintfarm._rules import limits
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.blob_pb2 import Content
 from hintfarm.v1.compare_pb2 import Arm, CompareRequest, CompareSource, Comparison
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_PARSE, CompileOptions
+from hintfarm_core import limits
+from hintfarm_core.content import digest_of
 from hintfarm_gateway.compare import responses
 from tests.client.compare import made_up
 from tests.gateway.calls import DISPATCH, download, fresh, refused, request_for

@@ -7,10 +7,10 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from grpc import StatusCode
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.blob_pb2 import Content, Digest
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_PARSE, CompileRequest
 from hintfarm.v1.status_pb2 import GetCapabilitiesRequest, PurgeRequest
+from hintfarm_core.content import digest_of
 from hintfarm_pipelines.toolchain import COMPILER
 from tests.gateway.calls import DISPATCH, download, fresh, refused, request_for, upload
 from tests.support.farm import CHANNEL_OPTIONS

@@ -8,8 +8,8 @@ from grpc import StatusCode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hintfarm._rules.content import digest_of
 from hintfarm.v1 import farm_pb2
+from hintfarm_core.content import digest_of
 from tests.gateway.calls import DISPATCH, request_for
 from tests.support.farm import CHANNEL_OPTIONS
 

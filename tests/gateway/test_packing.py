@@ -3,11 +3,11 @@ import asyncio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hintfarm._rules.content import digest_of
-from hintfarm._rules.limits import MESSAGE_BYTES
 from hintfarm.v1.blob_pb2 import Artifact, Digest
 from hintfarm.v1.compile_pb2 import CompileResponse, Failure, KernelResult, TargetResult
 from hintfarm.v1.farm_pb2 import CompileBatchResponse, Progress
+from hintfarm_core.content import digest_of
+from hintfarm_core.limits import MESSAGE_BYTES
 from hintfarm_gateway.packing import fit, split_progress
 from tests.gateway.calls import MIB
 

@@ -4,7 +4,7 @@ import socket
 import pytest
 import trustme
 
-from hintfarm._cli import run
+from hintfarm_cli import run
 from hintfarm_gateway.errors import SettingsError, UnauthenticatedError
 from hintfarm_gateway.settings import Address
 from hintfarm_gateway.tenants import Tenants
@@ -17,7 +17,7 @@ TENANTS = f'version = 1\n[tenants.serving]\ntoken_sha256 = ["{HASH}"]\n'
 @pytest.fixture
 def refusal(monkeypatch, capsys):
     """Give the message with which `hintfarm gateway` refuses flags. It never gets to listen."""
-    monkeypatch.setattr("hintfarm._cli.gateway.configure_logging", lambda *_: None)
+    monkeypatch.setattr("hintfarm_cli.gateway.configure_logging", lambda *_: None)
     monkeypatch.setattr("hintfarm_gateway.server.run", lambda *_: None)
 
     def refusal_of(*flags):

@@ -5,12 +5,12 @@ import functools
 import inspect
 from contextlib import AsyncExitStack
 
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.blob_pb2 import Artifact
 from hintfarm.v1.compile_pb2 import CompileOptions, Failure, TargetResult
 from hintfarm.v1.report_pb2 import Compiler
 from hintfarm.v1.status_pb2 import WorkerStatus
 from hintfarm.v1.step_pb2 import STEP_KIND_COMPILE, STEP_KIND_KERNEL, STEP_KIND_LINK, Needs, Outcome, Step
+from hintfarm_core.content import digest_of
 from hintfarm_store.backend import Backend
 from hintfarm_store.blobs import whole
 from hintfarm_store.claims import Claims, new_token

@@ -5,9 +5,9 @@ import tracemalloc
 
 import pytest
 
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.blob_pb2 import Digest
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL
+from hintfarm_core.content import digest_of
 from hintfarm_store.blobs import whole
 from hintfarm_store.errors import (
     DamagedBlobError,

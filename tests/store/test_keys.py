@@ -1,10 +1,10 @@
 import pytest
 
-from hintfarm._rules.request import first_steps
 from hintfarm.v1.blob_pb2 import Content, Digest
 from hintfarm.v1.compile_pb2 import PRIORITY_BATCH, CompileOptions, CompileRequest
 from hintfarm.v1.report_pb2 import Compiler
 from hintfarm.v1.step_pb2 import STEP_KIND_KERNEL, Step
+from hintfarm_core.request import first_steps
 from hintfarm_store.keys import key_of, key_table, toolchain_of
 
 COMPILER = Compiler(version="3.14.0", build="abc", pipeline_revision="1")

@@ -6,11 +6,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hintfarm._rules.request import first_steps
 from hintfarm.v1 import compile_pb2
 from hintfarm.v1.blob_pb2 import Content
 from hintfarm.v1.compile_pb2 import CompileOptions, CompileRequest
 from hintfarm.v1.step_pb2 import Task
+from hintfarm_core.request import first_steps
 from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers.child import ChildLimits, Launcher, read_blob
 from hintfarm_workers.local import LocalFarm

@@ -9,12 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
-from hintfarm._errors import RequestError
-from hintfarm._rules.content import digest_of
-from hintfarm._rules.request import first_steps, inline_bytes
-from hintfarm._rules.steps import outcome_blobs, task_inputs
-from hintfarm.v1.compile_pb2 import CompileRequest, CompileResponse, TargetResult
-from hintfarm.v1.step_pb2 import Outcome, Step, Task
+from hintfarm_core.content import digest_of
+from hintfarm_core.errors import RequestError
+from hintfarm_core.request import first_steps, inline_bytes
+from hintfarm_core.steps import outcome_blobs, task_inputs
+from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse, TargetResult
+from hintfarm_core.v1.step_pb2 import Outcome, Step, Task
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_workers.child import ChildLimits, Launcher, read_blob
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import structlog
 
-from hintfarm.v1.status_pb2 import WorkerStatus
+from hintfarm_core.v1.status_pb2 import WorkerStatus
 from hintfarm_store.backend import Backend
 from hintfarm_store.claims import Claims
 from hintfarm_store.errors import StoreError

@@ -13,9 +13,9 @@ from typing import TypeVar
 
 import structlog
 
-from hintfarm._rules.content import check_digest
-from hintfarm.v1.blob_pb2 import Digest
-from hintfarm.v1.step_pb2 import Outcome
+from hintfarm_core.content import check_digest
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.step_pb2 import Outcome
 from hintfarm_store.claims import Claim, Claims, Verdict, new_token
 from hintfarm_store.errors import MissingBlobError, StoreError, UnavailableError
 from hintfarm_store.keys import kind_name

@@ -16,8 +16,8 @@ from billiard.util import get_logger
 from celery import Celery, signals
 from celery.worker import state
 
-from hintfarm._errors import RequestError
-from hintfarm.v1.status_pb2 import WorkerStatus
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.status_pb2 import WorkerStatus
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_store.address import Address
 from hintfarm_store.backend import Backend

@@ -9,13 +9,13 @@ from pathlib import Path
 from hintfarm._build.entries import Entry, Manifest
 from hintfarm._build.lock import Record, planned
 from hintfarm._client import Client
-from hintfarm._errors import NotFoundError, RequestError, UnavailableError
+from hintfarm_core.errors import NotFoundError, RequestError, UnavailableError
 from hintfarm._request import Request
 from hintfarm._results import BatchItem, Result
-from hintfarm._rules.content import digest_of_file
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, TargetResult
-from hintfarm.v1.report_pb2 import Compiler
-from hintfarm.v1.status_pb2 import GetCapabilitiesResponse
+from hintfarm_core.content import digest_of_file
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, TargetResult
+from hintfarm_core.v1.report_pb2 import Compiler
+from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse
 
 # A CI job may start a farm and build at once, and the gateway is up before the workers are.
 FIRST_WORKER_SECONDS = 60.0

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hintfarm._build.places import Place, Places, spell
-from hintfarm._errors import RequestError
+from hintfarm_core.errors import RequestError
 
 MANIFEST_BYTES = 16 * 2**20
 _MISTAKES_SHOWN = 20

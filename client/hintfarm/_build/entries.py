@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hintfarm._build.sources import Source
-from hintfarm._errors import RequestError
-from hintfarm.v1.compile_pb2 import CompileOptions
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.compile_pb2 import CompileOptions
 
 LOCK_FILE = "hintfarm.lock"
 

@@ -8,7 +8,7 @@ from hintfarm._build.entries import LOCK_FILE
 from hintfarm._build.lock import Record, lock_text
 from hintfarm._files import FAILURE, REPORT
 from hintfarm._results import Result
-from hintfarm._rules.content import digest_of_file
+from hintfarm_core.content import digest_of_file
 
 
 def save(root: Path, record: Record, result: Result) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hintfarm._build.lock import Record
-from hintfarm._errors import RequestError
+from hintfarm_core.errors import RequestError
 
 # The number is the file's format version.
 JOURNAL_FILE = ".hintfarm-journal-1"

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hintfarm._build.entries import Entry, check_name
-from hintfarm._errors import RequestError
-from hintfarm.v1.compile_pb2 import FailureKind, TargetResult
-from hintfarm.v1.report_pb2 import Compiler
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.compile_pb2 import FailureKind, TargetResult
+from hintfarm_core.v1.report_pb2 import Compiler
 
 FORMAT_VERSION = 1
 _HEADER = f"# Written by `hintfarm build`. Do not edit.\nformat_version = {FORMAT_VERSION}\n"

@@ -9,14 +9,14 @@ from hintfarm._build.document import Document, choose, expect
 from hintfarm._build.entries import Build, Manifest, check_name
 from hintfarm._build.places import Place
 from hintfarm._build.sources import Source, match, readable_size
-from hintfarm._errors import RequestError
-from hintfarm._rules import limits
-from hintfarm._rules.content import digest_of_file
-from hintfarm._rules.flags import parse_flag
-from hintfarm._rules.hints import parse_hint
-from hintfarm._rules.request import canonical_options, check_source_size
-from hintfarm._rules.targets import parse_target
-from hintfarm.v1.compile_pb2 import CompileOptions
+from hintfarm_core.errors import RequestError
+from hintfarm_core import limits
+from hintfarm_core.content import digest_of_file
+from hintfarm_core.flags import parse_flag
+from hintfarm_core.hints import parse_hint
+from hintfarm_core.request import canonical_options, check_source_size
+from hintfarm_core.targets import parse_target
+from hintfarm_core.v1.compile_pb2 import CompileOptions
 
 FORMAT_VERSION = 1
 OUTPUTS = 1_000_000

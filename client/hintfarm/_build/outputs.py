@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hintfarm._build.lock import Record
-from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.compile_pb2 import TargetResult
 
 
 class Status(StrEnum):

@@ -8,7 +8,7 @@ from itertools import takewhile
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
-from hintfarm._errors import RequestError
+from hintfarm_core.errors import RequestError
 
 # Paths stay strings here: Path objects for 10,000 files would take more memory than the rest of a build.
 # ruff: noqa: PTH112, PTH116, PTH118, PTH122, PTH207

@@ -1,7 +1,7 @@
 """AMD code objects and SPIR-V modules: bytes in, facts out. Loads no compiler."""
 
-from hintfarm._rules.targets import ROCDL, Target
-from hintfarm.v1.kernel_report_pb2 import KernelReport
+from hintfarm_core.targets import ROCDL, Target
+from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.binaries import hsaco, spirv_facts, spirv_repair
 from hintfarm_pipelines.binaries.errors import BinaryError
 

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from hintfarm.v1.kernel_report_pb2 import RocdlResources
+from hintfarm_core.v1.kernel_report_pb2 import RocdlResources
 from hintfarm_pipelines.ranges.interval import ceildiv
 
 

@@ -7,7 +7,7 @@ codes and opcodes add words. Asking IREE for assembly instead would run LLVM's b
 import struct
 from collections import Counter
 
-from hintfarm.v1.kernel_report_pb2 import InstructionMix
+from hintfarm_core.v1.kernel_report_pb2 import InstructionMix
 from hintfarm_pipelines.binaries.amd_chips import Generation
 from hintfarm_pipelines.binaries.errors import BinaryError
 

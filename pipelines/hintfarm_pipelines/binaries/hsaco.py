@@ -8,7 +8,7 @@ import msgpack
 from elftools.elf.elffile import ELFFile
 from elftools.elf.sections import NoteSection, Section, Symbol, SymbolTableSection
 
-from hintfarm.v1.kernel_report_pb2 import KernelReport, RocdlResources
+from hintfarm_core.v1.kernel_report_pb2 import KernelReport, RocdlResources
 from hintfarm_pipelines.binaries.amd_chips import CHIPS, occupancy
 from hintfarm_pipelines.binaries.amd_instructions import instruction_mix
 from hintfarm_pipelines.binaries.errors import BinaryError

@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from dataclasses import replace
 
-from hintfarm.v1.kernel_report_pb2 import FlagCounts, InstructionMix, KernelReport, SpirvResources
+from hintfarm_core.v1.kernel_report_pb2 import FlagCounts, InstructionMix, KernelReport, SpirvResources
 from hintfarm_pipelines.binaries import spirv
 from hintfarm_pipelines.binaries.errors import BinaryError
 

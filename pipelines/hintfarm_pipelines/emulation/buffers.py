@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from iree.compiler import ir
 from iree.compiler.dialects import arith, memref, vector
 
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.emulation import halves
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.ranges.syntax import Index, element_of

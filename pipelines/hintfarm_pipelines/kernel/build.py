@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 
 from iree.compiler import ir
 
-from hintfarm._rules.request import RANGES
-from hintfarm._rules.targets import Target
-from hintfarm.v1.blob_pb2 import Artifact
-from hintfarm.v1.compile_pb2 import CompileOptions
-from hintfarm.v1.kernel_report_pb2 import KernelReport
+from hintfarm_core.request import RANGES
+from hintfarm_core.targets import Target
+from hintfarm_core.v1.blob_pb2 import Artifact
+from hintfarm_core.v1.compile_pb2 import CompileOptions
+from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.driver import Driver
 from hintfarm_pipelines.ranges.arguments import Arguments
 from hintfarm_pipelines.report.describe import Notes

@@ -2,7 +2,7 @@
 
 import re
 
-from hintfarm._rules.targets import ROCDL, Target
+from hintfarm_core.targets import ROCDL, Target
 
 _NARROW_TYPE = re.compile(r"(?<![a-wyz\d])(b?f16|i8|i16)\b")
 

@@ -2,8 +2,8 @@
 
 from iree.compiler.dialects import iree_gpu
 
-from hintfarm._rules.targets import ROCDL
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE, FAILURE_KIND_TIED_TO_TARGET
+from hintfarm_core.targets import ROCDL
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE, FAILURE_KIND_TIED_TO_TARGET
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import Build, children, symbol
 from hintfarm_pipelines.program.screening import outline, screen

@@ -2,9 +2,9 @@
 
 from iree.compiler import ir
 
-from hintfarm._rules.targets import ROCDL
-from hintfarm.v1 import blob_pb2
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE, CompileOptions
+from hintfarm_core.targets import ROCDL
+from hintfarm_core.v1 import blob_pb2
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE, CompileOptions
 from hintfarm_pipelines import binaries
 from hintfarm_pipelines.driver import bytecode
 from hintfarm_pipelines.errors import StepError

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
-from hintfarm.v1.kernel_report_pb2 import Warning
+from hintfarm_core.v1.kernel_report_pb2 import Warning
 from hintfarm_pipelines.ranges.analysis import ID_OPERATIONS, id_name
 from hintfarm_pipelines.ranges.arguments import LOAD, argument_of, is_unconditional
 from hintfarm_pipelines.ranges.assumptions import ASSUME, operands, stated

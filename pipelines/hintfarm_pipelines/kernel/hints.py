@@ -2,7 +2,7 @@
 
 from iree.compiler import ir
 
-from hintfarm._rules.targets import ROCDL
+from hintfarm_core.targets import ROCDL
 from hintfarm_pipelines.kernel import hazards, narrow_types
 from hintfarm_pipelines.kernel.build import Build, Kernel
 from hintfarm_pipelines.ranges import constants, driver_facts, ids, loops, narrowing, tiles, widths, workload

@@ -3,7 +3,7 @@
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen
 
-from hintfarm._rules.targets import ROCDL
+from hintfarm_core.targets import ROCDL
 from hintfarm_pipelines.kernel.build import Build
 
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from hintfarm._rules.targets import ROCDL
-from hintfarm.v1.kernel_report_pb2 import Warning
+from hintfarm_core.targets import ROCDL
+from hintfarm_core.v1.kernel_report_pb2 import Warning
 from hintfarm_pipelines.emulation import buffers, gaps
 from hintfarm_pipelines.kernel.build import Build
 from hintfarm_pipelines.ranges.arguments import Arguments

@@ -5,7 +5,7 @@ can then miss that budget by a register or two, which costs a whole wave. Compil
 catch that; a second try only after such a near miss, or a spill, leaves most kernels with one.
 """
 
-from hintfarm.v1.kernel_report_pb2 import LOOP_ACTION_KEPT, KernelReport, RocdlResources
+from hintfarm_core.v1.kernel_report_pb2 import LOOP_ACTION_KEPT, KernelReport, RocdlResources
 from hintfarm_pipelines.binaries.amd_chips import CHIPS, Generation, occupancy
 from hintfarm_pipelines.kernel.build import Build
 

@@ -1,7 +1,7 @@
 """Show the report each form of the code, at the point where it has that form."""
 
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE
-from hintfarm.v1.kernel_report_pb2 import KernelReport
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
+from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.binaries import BinaryError
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import Build, Kernel

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Callable
 from itertools import chain
 
-from hintfarm._rules.targets import ROCDL, parse_target
-from hintfarm.v1.compile_pb2 import TargetResult
-from hintfarm.v1.report_pb2 import Report
-from hintfarm.v1.step_pb2 import Step
+from hintfarm_core.targets import ROCDL, parse_target
+from hintfarm_core.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.report_pb2 import Report
+from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_pipelines.driver import Driver, target_flags
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel import (

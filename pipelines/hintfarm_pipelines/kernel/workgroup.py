@@ -6,7 +6,7 @@ from math import prod
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, iree_gpu
 
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import Build, Kernel
 from hintfarm_pipelines.ranges.analysis import AXES

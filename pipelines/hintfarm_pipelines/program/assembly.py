@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from hintfarm.v1 import kernel_report_pb2
-from hintfarm.v1.compile_pb2 import TargetResult
-from hintfarm.v1.kernel_report_pb2 import HintReport, KernelReport
-from hintfarm.v1.step_pb2 import Plan, PlannedExport, PlannedKernel, Step
+from hintfarm_core.v1 import kernel_report_pb2
+from hintfarm_core.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.kernel_report_pb2 import HintReport, KernelReport
+from hintfarm_core.v1.step_pb2 import Plan, PlannedExport, PlannedKernel, Step
 from hintfarm_pipelines.kernel import LINKABLE
 from hintfarm_pipelines.toolchain import COMPILER
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 
-from hintfarm._rules.hints import Hint, why_empty
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_HINT
-from hintfarm.v1.kernel_report_pb2 import Range
-from hintfarm.v1.report_pb2 import SEVERITY_ERROR, Diagnostic
+from hintfarm_core.hints import Hint, why_empty
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_HINT
+from hintfarm_core.v1.kernel_report_pb2 import Range
+from hintfarm_core.v1.report_pb2 import SEVERITY_ERROR, Diagnostic
 from hintfarm_pipelines.driver import position
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.program.operations import at_line, descendants, emit

@@ -5,8 +5,8 @@ from functools import reduce
 
 from iree.compiler import ir
 
-from hintfarm._rules.hints import Hint
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_HINT
+from hintfarm_core.hints import Hint
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_HINT
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import symbol
 from hintfarm_pipelines.program.assumptions import Bounds, assume, assumptions_in

@@ -2,7 +2,7 @@
 
 from iree.compiler import ir
 
-from hintfarm._rules.targets import ROCDL, Target
+from hintfarm_core.targets import ROCDL, Target
 from hintfarm_pipelines.kernel.build import children
 
 _TARGETS = "hal.device.targets"

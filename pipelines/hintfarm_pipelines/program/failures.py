@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from iree.compiler import ir
 
-from hintfarm._rules.flags import is_kernel_flag
-from hintfarm._rules.targets import parse_target
-from hintfarm.v1 import blob_pb2, report_pb2
-from hintfarm.v1.blob_pb2 import Artifact, Digest
-from hintfarm.v1.compile_pb2 import Failure, TargetResult
-from hintfarm.v1.kernel_report_pb2 import Position
-from hintfarm.v1.step_pb2 import Plan, Step
+from hintfarm_core.flags import is_kernel_flag
+from hintfarm_core.targets import parse_target
+from hintfarm_core.v1 import blob_pb2, report_pb2
+from hintfarm_core.v1.blob_pb2 import Artifact, Digest
+from hintfarm_core.v1.compile_pb2 import Failure, TargetResult
+from hintfarm_core.v1.kernel_report_pb2 import Position
+from hintfarm_core.v1.step_pb2 import Plan, Step
 from hintfarm_pipelines.driver import Driver, position, target_flags
 from hintfarm_pipelines.kernel.build import children
 from hintfarm_pipelines.program.operations import descendants

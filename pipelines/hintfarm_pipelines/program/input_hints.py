@@ -6,11 +6,11 @@ from functools import reduce
 
 from iree.compiler import ir
 
-from hintfarm._rules.hints import Hint
-from hintfarm._rules.request import NOHINTS
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_HINT
-from hintfarm.v1.kernel_report_pb2 import HINT_ORIGIN_CALLER, HINT_ORIGIN_SOURCE, HintOrigin, Position
-from hintfarm.v1.report_pb2 import Function, InputHint
+from hintfarm_core.hints import Hint
+from hintfarm_core.request import NOHINTS
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_HINT
+from hintfarm_core.v1.kernel_report_pb2 import HINT_ORIGIN_CALLER, HINT_ORIGIN_SOURCE, HintOrigin, Position
+from hintfarm_core.v1.report_pb2 import Function, InputHint
 from hintfarm_pipelines.driver import position
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.program import guards

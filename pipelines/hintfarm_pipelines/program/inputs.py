@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 
-from hintfarm._rules.hints import Hint
+from hintfarm_core.hints import Hint
 from hintfarm_pipelines.program.assumptions import assumption_of
 from hintfarm_pipelines.program.operations import descendants, emit
 from hintfarm_pipelines.program.signatures import IMPORT, arguments

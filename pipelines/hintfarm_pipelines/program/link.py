@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from iree.compiler import ir
 
-from hintfarm.v1 import blob_pb2
-from hintfarm.v1.blob_pb2 import Artifact
-from hintfarm.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1 import blob_pb2
+from hintfarm_core.v1.blob_pb2 import Artifact
+from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_pipelines.driver import Driver
 from hintfarm_pipelines.kernel import LINKABLE
 from hintfarm_pipelines.kernel.build import children, symbol

@@ -4,8 +4,8 @@ from collections.abc import Container
 
 from iree.compiler import ir
 
-from hintfarm.v1 import kernel_report_pb2
-from hintfarm.v1.kernel_report_pb2 import HintReport
+from hintfarm_core.v1 import kernel_report_pb2
+from hintfarm_core.v1.kernel_report_pb2 import HintReport
 from hintfarm_pipelines.driver import position
 from hintfarm_pipelines.program.assumptions import Assumption, assumption_of, is_callers, union
 from hintfarm_pipelines.ranges.arguments import Constants, argument_of

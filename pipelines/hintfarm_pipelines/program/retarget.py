@@ -4,8 +4,8 @@ from functools import cached_property
 
 from iree.compiler import ir
 
-from hintfarm._rules.targets import ROCDL, Target
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_TIED_TO_TARGET
+from hintfarm_core.targets import ROCDL, Target
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_TIED_TO_TARGET
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import children, symbol
 from hintfarm_pipelines.program.operations import at_line, descendants, users

@@ -2,9 +2,9 @@
 
 from iree.compiler import ir
 
-from hintfarm._errors import RequestError
-from hintfarm._rules.flags import parse_flag
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_FORBIDDEN
+from hintfarm_core.errors import RequestError
+from hintfarm_core.flags import parse_flag
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_FORBIDDEN
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.program.operations import at_line, descendants
 

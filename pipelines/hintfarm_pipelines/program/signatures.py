@@ -2,7 +2,7 @@
 
 from iree.compiler import ir
 
-from hintfarm.v1.report_pb2 import Function, Parameter, ValueType
+from hintfarm_core.v1.report_pb2 import Function, Parameter, ValueType
 from hintfarm_pipelines.kernel.build import children, symbol
 from hintfarm_pipelines.program.operations import descendants, is_public, users
 from hintfarm_pipelines.program.source import FUNCTIONS

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from iree.compiler import ir
 
-from hintfarm._rules.hints import Hint, parse_hint
-from hintfarm._rules.request import SOURCE
-from hintfarm.v1 import compile_pb2, report_pb2
-from hintfarm.v1.compile_pb2 import CompileOptions
-from hintfarm.v1.kernel_report_pb2 import Position
-from hintfarm.v1.step_pb2 import Plan, Step
+from hintfarm_core.hints import Hint, parse_hint
+from hintfarm_core.request import SOURCE
+from hintfarm_core.v1 import compile_pb2, report_pb2
+from hintfarm_core.v1.compile_pb2 import CompileOptions
+from hintfarm_core.v1.kernel_report_pb2 import Position
+from hintfarm_core.v1.step_pb2 import Plan, Step
 from hintfarm_pipelines.driver import Driver, position
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel.build import children

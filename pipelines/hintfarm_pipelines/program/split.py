@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 
-from hintfarm._rules.flags import is_kernel_flag
-from hintfarm._rules.request import NOHINTS, STOCK
-from hintfarm._rules.targets import Target
-from hintfarm.v1 import compile_pb2, kernel_report_pb2
-from hintfarm.v1.compile_pb2 import CompileOptions
-from hintfarm.v1.step_pb2 import STEP_KIND_KERNEL, PlannedExport, PlannedKernel, Step
+from hintfarm_core.flags import is_kernel_flag
+from hintfarm_core.request import NOHINTS, STOCK
+from hintfarm_core.targets import Target
+from hintfarm_core.v1 import compile_pb2, kernel_report_pb2
+from hintfarm_core.v1.compile_pb2 import CompileOptions
+from hintfarm_core.v1.step_pb2 import STEP_KIND_KERNEL, PlannedExport, PlannedKernel, Step
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.kernel import DISPATCH
 from hintfarm_pipelines.kernel.build import children, symbol

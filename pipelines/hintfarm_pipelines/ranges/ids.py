@@ -5,7 +5,7 @@ pass moves it. A loop's bounds imply as much about its variable; this keeps that
 IREE bounds thread ids itself, and overwrites any `upper_bound` on a workgroup id with the target's limit.
 """
 
-from hintfarm.v1.kernel_report_pb2 import IdBound
+from hintfarm_core.v1.kernel_report_pb2 import IdBound
 from hintfarm_pipelines.ranges.analysis import ID_OPERATIONS, MOST_WORKGROUPS, Analysis, id_name
 from hintfarm_pipelines.ranges.assumptions import assume_everywhere
 from hintfarm_pipelines.ranges.syntax import Index

@@ -6,7 +6,7 @@ The integers are mathematical ones: nothing here wraps. Each operation returns a
 from dataclasses import dataclass
 from math import gcd, lcm
 
-from hintfarm.v1.kernel_report_pb2 import Range
+from hintfarm_core.v1.kernel_report_pb2 import Range
 
 
 def ceildiv(dividend: int, divisor: int) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from iree.compiler import ir
 from iree.compiler.dialects import arith, scf
 
-from hintfarm.v1.kernel_report_pb2 import (
+from hintfarm_core.v1.kernel_report_pb2 import (
     LOOP_ACTION_CONDITIONAL,
     LOOP_ACTION_INLINED,
     LOOP_ACTION_KEPT,

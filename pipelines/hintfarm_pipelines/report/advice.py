@@ -1,7 +1,7 @@
 """Warnings about what a kernel's finished report shows."""
 
-from hintfarm._rules.targets import ROCDL, Target
-from hintfarm.v1.kernel_report_pb2 import KernelReport
+from hintfarm_core.targets import ROCDL, Target
+from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.report.contractions import Obstacle
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeAlias
 
 from iree.compiler import ir
 
-from hintfarm.v1 import kernel_report_pb2
-from hintfarm.v1.kernel_report_pb2 import AnnotationKind
+from hintfarm_core.v1 import kernel_report_pb2
+from hintfarm_core.v1.kernel_report_pb2 import AnnotationKind
 from hintfarm_pipelines.ranges.syntax import Index, literal, parameters, producer
 
 WORD = 1 << 32

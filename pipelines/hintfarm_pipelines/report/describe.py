@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from iree.compiler import ir
 
-from hintfarm._rules.targets import ROCDL, Target
-from hintfarm.v1.kernel_report_pb2 import KernelReport
+from hintfarm_core.targets import ROCDL, Target
+from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines import binaries
 from hintfarm_pipelines.ranges.syntax import index_by_name
 from hintfarm_pipelines.report import advice, contractions, launch, narrow

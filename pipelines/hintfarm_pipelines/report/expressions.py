@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 
-from hintfarm.v1.kernel_report_pb2 import Expression
+from hintfarm_core.v1.kernel_report_pb2 import Expression
 from hintfarm_pipelines.ranges.assumptions import ASSUME
 from hintfarm_pipelines.ranges.syntax import literal, producer
 

@@ -2,9 +2,9 @@
 
 from functools import reduce
 
-from hintfarm._rules.targets import ASSUME_SUFFIX, ROCDL, Target
-from hintfarm.v1 import kernel_report_pb2
-from hintfarm.v1.kernel_report_pb2 import Annotation, AnnotationKind, HintReport, KernelReport, Range
+from hintfarm_core.targets import ASSUME_SUFFIX, ROCDL, Target
+from hintfarm_core.v1 import kernel_report_pb2
+from hintfarm_core.v1.kernel_report_pb2 import Annotation, AnnotationKind, HintReport, KernelReport, Range
 from hintfarm_pipelines.report.annotations import WORD, Bounds, EmittedFacts
 
 _Found = dict[AnnotationKind.ValueType, Bounds]

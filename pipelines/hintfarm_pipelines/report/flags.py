@@ -4,7 +4,7 @@ from collections import Counter
 
 from iree.compiler import ir
 
-from hintfarm.v1.kernel_report_pb2 import FlagCounts
+from hintfarm_core.v1.kernel_report_pb2 import FlagCounts
 from hintfarm_pipelines.ranges.syntax import Index
 
 _MAY_WRAP = ("llvm.add", "llvm.sub", "llvm.mul", "llvm.shl", "llvm.trunc")

@@ -2,7 +2,7 @@
 
 from iree.compiler import ir
 
-from hintfarm.v1.kernel_report_pb2 import Constraint, KernelReport
+from hintfarm_core.v1.kernel_report_pb2 import Constraint, KernelReport
 from hintfarm_pipelines.ranges.arguments import WORKLOAD
 from hintfarm_pipelines.ranges.syntax import Index
 from hintfarm_pipelines.ranges.workload import read_workload, workload_values

@@ -2,7 +2,7 @@
 
 from iree.compiler import ir
 
-from hintfarm.v1.kernel_report_pb2 import Binding, KernelReport
+from hintfarm_core.v1.kernel_report_pb2 import Binding, KernelReport
 
 
 def read_layout(report: KernelReport, export: ir.Operation) -> None:

@@ -8,7 +8,7 @@ from collections import Counter
 
 from iree.compiler import ir
 
-from hintfarm.v1.kernel_report_pb2 import KernelReport
+from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.ranges.syntax import Index, producer
 
 # Whether each is signed.

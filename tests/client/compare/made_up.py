@@ -1,12 +1,12 @@
 """Compile results with chosen figures, for what no small real source shows."""
 
-from hintfarm._compare.builder import Builder
-from hintfarm._rules.content import digest_of
 from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_ASSEMBLY, ARTIFACT_KIND_HSACO, Artifact
 from hintfarm.v1.compare_pb2 import Arm, CompareRequest, CompareSource, Comparison
 from hintfarm.v1.compile_pb2 import Failure, TargetResult
 from hintfarm.v1.kernel_report_pb2 import InstructionMix, KernelReport, RocdlResources, SpirvResources
 from hintfarm.v1.report_pb2 import Report
+from hintfarm_core.comparison.builder import Builder
+from hintfarm_core.content import digest_of
 
 
 def kernel(name="k", *, instructions=100, matrix=0, classes=None, spirv=False, hints=(), **figures):

@@ -1,8 +1,8 @@
-from hintfarm._compare.advice import Advisor, Effect
-from hintfarm._compare.places import Place, Promises
-from hintfarm._rules.hints import parse_hint
 from hintfarm.v1.kernel_report_pb2 import LOOP_ACTION_KEPT, LoopReport, Range
 from hintfarm.v1.report_pb2 import Function, InputHint, Report, ValueType
+from hintfarm_cli.comparison.advice import Advisor, Effect
+from hintfarm_core.hintable_inputs import Place, Promises
+from hintfarm_core.hints import parse_hint
 from tests.client.compare.made_up import kernel
 
 INPUT = ValueType(element_type="f32", tensor=True, shape=[-1, -1])

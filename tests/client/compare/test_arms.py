@@ -1,11 +1,11 @@
 import pytest
 
-from hintfarm._compare.arms import Axes, expand
-from hintfarm._compare.plan import compile_requests
-from hintfarm._compare.sources import add_sources
-from hintfarm._errors import RequestError
 from hintfarm.v1.compare_pb2 import CompareRequest
 from hintfarm.v1.compile_pb2 import CompileOptions
+from hintfarm_cli.comparison.arms import Axes, expand
+from hintfarm_cli.comparison.sources import add_sources
+from hintfarm_core.comparison.plan import compile_requests
+from hintfarm_core.errors import RequestError
 
 
 def arms(hints=(), **axes):

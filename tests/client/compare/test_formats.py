@@ -5,9 +5,9 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from hintfarm._compare.show.markdown import to_markdown
-from hintfarm._compare.show.spreadsheet import to_csv
-from hintfarm._compare.show.terminal import print_comparison
+from hintfarm_cli.comparison.render.markdown import to_markdown
+from hintfarm_cli.comparison.render.spreadsheet import to_csv
+from hintfarm_cli.comparison.render.terminal import print_comparison
 from tests.client.compare.made_up import compared, failed, kernel, of_pairs, result
 
 

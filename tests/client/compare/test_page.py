@@ -3,8 +3,8 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from hintfarm._compare.show.html import to_html
-from hintfarm._rules.content import digest_of
+from hintfarm_cli.comparison.render.html import to_html
+from hintfarm_core.content import digest_of
 from tests.client.compare.made_up import compared, failed, kernel, listing, result
 
 HOSTILE = "\"'><img src=x onerror=document.title=1><script>document.title=1</script><!--"

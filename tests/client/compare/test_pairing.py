@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hintfarm._compare.pairing import match_kernels
 from hintfarm.v1.compare_pb2 import PAIRING_FINGERPRINT, PAIRING_NAME, PAIRING_ONLY_KERNEL
+from hintfarm_core.comparison.pairing import match_kernels
 from tests.client.compare.made_up import compared, failed, kernel, result
 
 

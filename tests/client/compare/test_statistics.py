@@ -1,7 +1,7 @@
 import pytest
 
-from hintfarm._errors import RequestError
 from hintfarm.v1.kernel_report_pb2 import HINT_FATE_DELIVERED, HINT_FATE_DROPPED, HINT_FATE_FOLDED, HintReport
+from hintfarm_core.errors import RequestError
 from tests.client.compare.made_up import compared, kernel, of_pairs, result
 
 

@@ -3,7 +3,7 @@
 import subprocess
 from importlib.metadata import distribution
 
-from hintfarm._rules.targets import parse_target
+from hintfarm_core.targets import parse_target
 from hintfarm_pipelines.driver import target_flags
 
 _COMPILER = distribution("iree-base-compiler").locate_file("iree/compiler/_mlir_libs/iree-compile")

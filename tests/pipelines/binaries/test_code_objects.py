@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from hintfarm._rules.targets import ROCDL, TARGETS
+from hintfarm_core.targets import ROCDL, TARGETS
 from hintfarm_pipelines.binaries import BinaryError, read_kernel
 from hintfarm_pipelines.binaries.amd_chips import CHIPS
 from tests.pipelines.binaries.native import dump

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hintfarm._rules.targets import TARGETS
+from hintfarm_core.targets import TARGETS
 from hintfarm_pipelines.binaries import BinaryError, finish, read_kernel
 from hintfarm_pipelines.binaries.amd_chips import Generation
 from hintfarm_pipelines.binaries.amd_instructions import instruction_mix

@@ -6,8 +6,8 @@ import subprocess
 import numpy as np
 import pytest
 
-from hintfarm._rules.targets import SPIRV, TARGETS
 from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_SPIRV
+from hintfarm_core.targets import SPIRV, TARGETS
 from hintfarm_pipelines.binaries import BinaryError, finish, read_kernel
 from tests.pipelines.report.sources import matmul, only_kernel
 from tests.support import vulkan

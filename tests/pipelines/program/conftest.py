@@ -2,10 +2,10 @@ from typing import NamedTuple
 
 import pytest
 
-from hintfarm._rules.request import first_steps
 from hintfarm.v1.blob_pb2 import Content
 from hintfarm.v1.compile_pb2 import CompileOptions, CompileRequest, Failure
 from hintfarm.v1.step_pb2 import Plan, Task
+from hintfarm_core.request import first_steps
 from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers.child import ChildLimits, Launcher, read_blob
 

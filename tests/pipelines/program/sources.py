@@ -5,8 +5,8 @@ from pathlib import Path
 
 from iree.compiler import _mlir_libs
 
-from hintfarm._rules.targets import parse_target
 from hintfarm.v1 import blob_pb2
+from hintfarm_core.targets import parse_target
 from hintfarm_pipelines.driver import target_flags
 
 ROOT = Path(__file__).parents[3]

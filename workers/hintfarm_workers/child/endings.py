@@ -7,8 +7,8 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from hintfarm.v1 import compile_pb2, report_pb2
-from hintfarm.v1.compile_pb2 import Failure, FailureKind
+from hintfarm_core.v1 import compile_pb2, report_pb2
+from hintfarm_core.v1.compile_pb2 import Failure, FailureKind
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers.child.files import STDERR, read_file

@@ -4,8 +4,8 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from hintfarm._rules.content import check_digest, digest_of
-from hintfarm.v1.blob_pb2 import Digest
+from hintfarm_core.content import check_digest, digest_of
+from hintfarm_core.v1.blob_pb2 import Digest
 
 TASK = "task"
 OUTCOME = "outcome"

@@ -14,10 +14,10 @@ from pathlib import Path
 
 from google.protobuf.message import DecodeError
 
-from hintfarm._errors import Error
-from hintfarm.v1 import compile_pb2
-from hintfarm.v1.compile_pb2 import Failure, TargetResult
-from hintfarm.v1.step_pb2 import Outcome, Task
+from hintfarm_core.errors import Error
+from hintfarm_core.v1 import compile_pb2
+from hintfarm_core.v1.compile_pb2 import Failure, TargetResult
+from hintfarm_core.v1.step_pb2 import Outcome, Task
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_workers.child import endings
 from hintfarm_workers.child.files import OUTCOME, TASK, folder_bytes, read_file

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from iree.compiler import _mlir_libs
 
-import hintfarm
+import hintfarm_core
 import hintfarm_pipelines
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, TargetResult
-from hintfarm.v1.step_pb2 import Outcome, Task
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, TargetResult
+from hintfarm_core.v1.step_pb2 import Outcome, Task
 from hintfarm_pipelines.steps import run_task
 from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers import confinement
@@ -26,7 +26,7 @@ _READABLE = [
     for path in (
         _IREE.parent,
         Path(sysconfig.get_path("stdlib")),
-        *(Path(package.__path__[0]) for package in (hintfarm, hintfarm_pipelines)),
+        *(Path(package.__path__[0]) for package in (hintfarm_core, hintfarm_pipelines)),
         *map(Path, ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/etc/ld.so.cache", "/dev/urandom")),
     )
     if path.exists()

@@ -1,0 +1,103 @@
+"""The arms that a command line stands for."""
+
+import itertools
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from hintfarm_core.comparison.plan import MAX_ARMS, named_arms
+from hintfarm_core.content import digest_of
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.compare_pb2 import Arm
+from hintfarm_core.v1.compile_pb2 import CompileOptions
+
+_KEYS = ("name", "target", "pipeline", "compiler-version", "hint", "flag", "tuning-spec", "guards")
+# A key and its value.
+_Item = tuple[str, str]
+
+
+class Axes(NamedTuple):
+    """Every combination of these is an arm. The first of each makes the baseline."""
+
+    spelled: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    pipelines: Sequence[str] = ()
+    compiler_versions: Sequence[str] = ()
+    hint_sets: Sequence[str] = ()
+    flag_sets: Sequence[str] = ()
+    # An empty one stands for no spec.
+    tuning_specs: Sequence[str] = ()
+
+
+def expand(axes: Axes, common: CompileOptions) -> list[Arm]:
+    """Check the arms, and name them."""
+    combinations = _combinations(axes)
+    specs = {
+        path: Path(path).read_bytes()
+        for items in combinations
+        for key, path in items
+        if key == "tuning-spec" and path
+    }
+    arms = [_arm(items, common, specs) for items in combinations]
+    spec_names = {digest_of(data).sha256: path for path, data in specs.items()}
+    for arm, named in zip(arms, named_arms(arms, spec_names), strict=True):
+        arm.name = named.name
+    return arms
+
+
+def _combinations(axes: Axes) -> list[list[_Item]]:
+    choices: list[list[list[_Item]]] = [
+        [[("target", target)] for target in axes.targets],
+        [[("pipeline", pipeline)] for pipeline in axes.pipelines],
+        [[("compiler-version", version)] for version in axes.compiler_versions],
+        [[("hint", hint) for hint in _words(text)] for text in axes.hint_sets],
+        [[("flag", flag) for flag in _words(text)] for text in axes.flag_sets],
+        [[("tuning-spec", path)] for path in axes.tuning_specs],
+        # Last, so that what an arm spells out replaces what the options say.
+        [list(_spelled(text)) for text in axes.spelled],
+    ]
+    found = list(itertools.islice(itertools.product(*filter(None, choices)), MAX_ARMS + 1))
+    if len(found) < 2:
+        raise RequestError(
+            "a comparison needs two arms: repeat -t, --pipeline, --compiler-version, --hint-set, --flag-set, "
+            "--tuning-spec or --arm"
+        )
+    if len(found) > MAX_ARMS:
+        raise RequestError(f"every combination of repeated options is an arm, and the limit is {MAX_ARMS}")
+    return [[item for items in combination for item in items] for combination in found]
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise RequestError(f"{text!r}: {str(error).lower()}") from error
+
+
+def _spelled(text: str) -> Iterator[_Item]:
+    for word in _words(text):
+        key, equals, value = word.partition("=")
+        key = key.replace("_", "-")
+        if not equals or key not in _KEYS or (key == "guards" and value != "off"):
+            raise RequestError(
+                f"arm {text!r}: {word!r} is not KEY=VALUE. Put spaces between the items; the keys are "
+                f"{', '.join(_KEYS)}=off"
+            )
+        yield key, value
+
+
+def _arm(items: Sequence[_Item], common: CompileOptions, specs: dict[str, bytes]) -> Arm:
+    last = dict.fromkeys(_KEYS, "") | dict(items)
+    options = CompileOptions(
+        pipeline=last["pipeline"],
+        compiler_version=last["compiler-version"],
+        hints=[value for key, value in items if key == "hint"],
+        flags=[value for key, value in items if key == "flag"],
+        no_guards=bool(last["guards"]),
+    )
+    if path := last["tuning-spec"]:
+        options.tuning_spec.data = specs[path]
+    arm = Arm(name=last["name"], target=last["target"], options=common)
+    arm.options.MergeFrom(options)
+    return arm

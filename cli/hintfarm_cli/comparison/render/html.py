@@ -1,0 +1,77 @@
+"""A comparison as one HTML page that needs no other file and no network."""
+
+import base64
+import gzip
+import hashlib
+from collections.abc import Mapping
+from importlib import resources
+
+import jinja2
+
+from hintfarm_cli.comparison.render import view
+from hintfarm_cli.comparison.render.arm_view import ArmView, tone
+from hintfarm_cli.comparison.render.charts import charts
+from hintfarm_core.comparison import formatting as figures
+from hintfarm_core.comparison import metrics
+from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.compare_pb2 import Comparison, KernelPair
+from hintfarm_core.v1.kernel_report_pb2 import HintFate
+
+_PAGE = resources.files(__package__) / "page"
+
+
+def listing_digests(comparison: Comparison) -> list[Digest]:
+    """The assembly listings that the page can show."""
+    sides = [side for pair in comparison.pairs for side in (pair.baseline, pair.kernel)]
+    return list({side.assembly.sha256: side.assembly for side in sides if side.HasField("assembly")}.values())
+
+
+def to_html(comparison: Comparison, listings: Mapping[str, bytes]) -> str:
+    """`listings` has the assembly by SHA-256. The page unpacks and compares it when a kernel is opened."""
+    arms = [ArmView(comparison, summary) for summary in comparison.summaries]
+    script = "".join((_PAGE / name).read_text("utf-8") for name in ("diff.js", "page.js"))
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.from_string((_PAGE / "page.html").read_text("utf-8")).render(
+        comparison=comparison,
+        arms=arms,
+        view=view,
+        figures=figures,
+        charts=charts,
+        tone=tone,
+        style=(_PAGE / "page.css").read_text("utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        data={
+            "arms": [[_details(comparison, pair) for pair in arm.pairs] for arm in arms],
+            "listings": {
+                sha256: base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()
+                for sha256, text in listings.items()
+            },
+        },
+    )
+
+
+def _details(comparison: Comparison, pair: KernelPair) -> dict[str, object]:
+    names = comparison.arms[0].name, comparison.arms[pair.arm].name
+    sides = list(zip(names, (pair.baseline, pair.kernel), strict=True))
+    hints = [
+        f"Hint on const{hint.constants[0]}: {_fate(hint.baseline)} → {_fate(hint.fate)}"
+        + (f" ({hint.reason})" if hint.reason else "")
+        for hint in pair.hints
+    ]
+    return {
+        "source": comparison.sources[pair.source],
+        "sides": [{"arm": arm, "name": side.name, "listing": side.assembly.sha256} for arm, side in sides],
+        "figures": [
+            [metrics.title(change.metric), figures.change_text(change), tone(change.metric, change.delta)]
+            for change in pair.changes
+            if change.baseline or change.value
+        ],
+        "notes": [f"{arm}: {warning.message}" for arm, side in sides for warning in side.warnings] + hints,
+    }
+
+
+def _fate(fate: HintFate.ValueType) -> str:
+    return HintFate.Name(fate).removeprefix("HINT_FATE_").lower() if fate else "none"

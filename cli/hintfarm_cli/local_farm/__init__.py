@@ -1,0 +1,1 @@
+"""Runs Redis, a worker and a gateway on one machine."""

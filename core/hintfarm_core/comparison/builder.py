@@ -1,0 +1,131 @@
+"""Builds a Comparison in pieces, as its sources end."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import PurePosixPath
+
+from hintfarm_core.comparison import gates, metrics, plan
+from hintfarm_core.comparison.pairing import match_kernels
+from hintfarm_core.comparison.summary import ArmTally
+from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_ASSEMBLY, ARTIFACT_KIND_LOWERED_MLIR
+from hintfarm_core.v1.compare_pb2 import (
+    ArmResult,
+    ComparedKernel,
+    CompareRequest,
+    Comparison,
+    HintChange,
+    KernelPair,
+)
+from hintfarm_core.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.kernel_report_pb2 import HintReport, KernelReport
+
+FORMAT_VERSION = 1
+# A failure may come with thousands. Compile gives them all.
+DIAGNOSTICS = 20
+
+
+class Builder:
+    """Checks a request, and gives its result as rows: Comparisons that merge into the whole."""
+
+    def __init__(self, request: CompareRequest) -> None:
+        plan.check_shape(request)
+        self._request = request
+        self._arms = plan.named_arms(request.arms)
+        self._gates = gates.parse_gates(request.fail_on)
+        self._tallies = {arm: ArmTally(arm) for arm in range(1, len(self._arms))}
+
+    def head(self) -> Iterator[Comparison]:
+        yield Comparison(
+            format_version=FORMAT_VERSION,
+            fail_on=[gate.text for gate in self._gates],
+            min_instructions=self._request.min_instructions,
+        )
+        for arm in self._arms:
+            yield Comparison(arms=[arm])
+        for place, source in enumerate(self._request.sources):
+            yield Comparison(sources=[source.name or f"source {place}"])
+
+    def source(self, source: int, results: Sequence[TargetResult]) -> Iterator[Comparison]:
+        """The rows of one source, from its result under each arm."""
+        for arm, result in enumerate(results):
+            yield Comparison(results=[_arm_result(source, arm, result)])
+        for arm, tally in self._tallies.items():
+            for pair in self._pairs(results[0], results[arm]):
+                pair.source, pair.arm = source, arm
+                tally.add(pair)
+                yield Comparison(pairs=[pair], violations=gates.pair_violations(self._gates, pair))
+
+    def tail(self) -> Iterator[Comparison]:
+        summaries = [tally.summary() for tally in self._tallies.values()]
+        yield Comparison(violations=gates.summary_violations(self._gates, summaries))
+        for summary in summaries:
+            yield Comparison(summaries=[summary])
+
+    def _pairs(self, baseline: TargetResult, result: TargetResult) -> Iterator[KernelPair]:
+        left, right = _Sides(baseline), _Sides(result)
+        for old, new, pairing in match_kernels(baseline.report.kernels, result.report.kernels):
+            pair = KernelPair(
+                baseline=left.of(old),
+                kernel=right.of(new),
+                pairing=pairing,
+                changes=metrics.changes(old, new),
+            )
+            if old is not None and new is not None:
+                # A symbol holds a hash of its dispatch, so equal code can lie in unequal files.
+                pair.binaries_equal = bool(old.code_sha256) and old.code_sha256 == new.code_sha256
+                pair.small = old.instructions.total < self._request.min_instructions
+                pair.hints.extend(_hint_changes(old, new))
+            yield pair
+
+
+class _Sides:
+    """Finds the artifacts of a result's kernels."""
+
+    def __init__(self, result: TargetResult) -> None:
+        self._binaries = {artifact.name: artifact.digest for artifact in result.artifacts}
+        self._listings = {
+            PurePosixPath(artifact.name).stem: artifact.digest
+            # The last wins. A SPIR-V kernel has no assembly but its MLIR.
+            for kind in (ARTIFACT_KIND_LOWERED_MLIR, ARTIFACT_KIND_ASSEMBLY)
+            for artifact in result.artifacts
+            if artifact.kind == kind
+        }
+
+    def of(self, kernel: KernelReport | None) -> ComparedKernel | None:
+        if kernel is None:
+            return None
+        return ComparedKernel(
+            name=kernel.name,
+            dispatches=kernel.dispatches,
+            backend=metrics.backend_of(kernel),
+            binary=self._binaries.get(kernel.artifact),
+            assembly=self._listings.get(PurePosixPath(kernel.artifact).stem),
+            warnings=kernel.warnings,
+        )
+
+
+def _arm_result(source: int, arm: int, result: TargetResult) -> ArmResult:
+    report = result.report
+    stages = [*report.stages, *(stage for kernel in report.kernels for stage in kernel.stages)]
+    row = ArmResult(
+        source=source,
+        arm=arm,
+        target=result.target,
+        cached=result.cached,
+        compiler=report.compiler,
+        kernels=len(report.kernels),
+        compile_seconds=sum(stage.seconds for stage in stages),
+    )
+    if result.HasField("failure"):
+        row.failure.CopyFrom(result.failure)
+        del row.failure.diagnostics[DIAGNOSTICS:]
+    return row
+
+
+def _hint_changes(old: KernelReport, new: KernelReport) -> Iterator[HintChange]:
+    if old.constant_count != new.constant_count:
+        return  # The same ordinal is then not the same value.
+    before, after = ({tuple(h.constants): h for h in kernel.hints if h.constants} for kernel in (old, new))
+    for constants in sorted(before | after):
+        was, now = before.get(constants, HintReport()), after.get(constants, HintReport())
+        if was.fate != now.fate:
+            yield HintChange(constants=constants, baseline=was.fate, fate=now.fate, reason=now.reason)

@@ -1,0 +1,79 @@
+"""Which kernel of one arm computes what a kernel of another does."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from hintfarm_core.v1.compare_pb2 import (
+    PAIRING_FINGERPRINT,
+    PAIRING_NAME,
+    PAIRING_ONLY_KERNEL,
+    PAIRING_UNSPECIFIED,
+    Pairing,
+)
+from hintfarm_core.v1.kernel_report_pb2 import KernelReport
+
+Kernels = Sequence[KernelReport]
+_ByPlace = dict[int, KernelReport]
+
+
+class Match(NamedTuple):
+    baseline: KernelReport | None
+    kernel: KernelReport | None
+    pairing: Pairing.ValueType = PAIRING_UNSPECIFIED
+
+
+def match_kernels(baseline: Kernels, arm: Kernels) -> list[Match]:
+    """Give every kernel of both arms at least once, in the baseline's order.
+
+    Each kernel chooses its likeliest counterpart, and every choice is a pair. So where one arm shares a
+    kernel among dispatches that the other compiles apart, each of those pairs with the shared one.
+    """
+    found: dict[tuple[int, int], Pairing.ValueType] = {}
+    lefts, rights = dict(enumerate(baseline)), dict(enumerate(arm))
+    for pairing, keys in _EVIDENCE:
+        pairs = {
+            *_choices(lefts, rights, keys),
+            *((left, right) for right, left in _choices(rights, lefts, keys)),
+        }
+        for left, right in pairs:
+            found[left, right] = pairing
+            lefts.pop(left, None)
+            rights.pop(right, None)
+    if not found and len(baseline) == len(arm) == 1:
+        return [Match(baseline[0], arm[0], PAIRING_ONLY_KERNEL)]
+    return [
+        *(Match(baseline[left], arm[right], pairing) for (left, right), pairing in sorted(found.items())),
+        *(Match(kernel, None) for kernel in lefts.values()),
+        *(Match(None, kernel) for kernel in rights.values()),
+    ]
+
+
+_Keys = Callable[[KernelReport], Iterable[str]]
+# Strongest first. Weaker evidence counts only for kernels that are still alone.
+_EVIDENCE: tuple[tuple[Pairing.ValueType, _Keys], ...] = (
+    (PAIRING_FINGERPRINT, lambda kernel: [kernel.fingerprint] if kernel.fingerprint else []),
+    (PAIRING_NAME, lambda kernel: kernel.dispatches or [kernel.name]),
+)
+
+
+def _choices(choosers: _ByPlace, offered: _ByPlace, keys: _Keys) -> list[tuple[int, int]]:
+    by_key = defaultdict(list)
+    for place, kernel in offered.items():
+        for key in keys(kernel):
+            by_key[key].append(place)
+    choices = []
+    taken: set[int] = set()
+    for place, kernel in choosers.items():
+        candidates = {other for key in keys(kernel) for other in by_key[key]}
+        if candidates:
+            *_, best = min(
+                (*_distance(kernel, offered[other]), other in taken, other) for other in candidates
+            )
+            taken.add(best)
+            choices.append((place, best))
+    return choices
+
+
+def _distance(kernel: KernelReport, other: KernelReport) -> tuple[int, bool]:
+    return -len(set(kernel.dispatches).intersection(other.dispatches)), kernel.name != other.name
