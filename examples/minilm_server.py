@@ -22,6 +22,7 @@ from iree import runtime
 from tokenizers import CompiledTokenizer, Padding, Tokenizer, Truncation
 
 import hintfarm
+from hintfarm_runtime.program import to_host
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 MAX_BATCH, MAX_TOKENS, PADDING = 32, 512, 32
@@ -49,14 +50,7 @@ class Model:
         """The vector of each token. Inputs that break a hint raise ValueError."""
         output = self.function(inputs["input_ids"], inputs["attention_mask"], inputs["token_type_ids"])
         # Not output.to_host(), which fails on drivers that import only page-aligned host memory.
-        source = output._buffer_view.get_buffer()
-        memory = runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE
-        usage = runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED
-        copy = self.device.allocator.allocate_buffer(int(memory), int(usage), source.byte_length())
-        done = self.device.create_semaphore(0)
-        self.device.queue_copy(source, copy, [(done, 0)], [(done, 1)])
-        runtime.HalFence.create_at(done, 1).wait()
-        return np.array(copy.map().asarray(output.shape, output.dtype))
+        return to_host(self.device, output)[0]
 
 
 def tokenize(tokenizer: CompiledTokenizer, sentences: list[str]) -> dict[str, np.ndarray]:

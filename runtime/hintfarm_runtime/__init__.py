@@ -1,1 +1,1 @@
-"""Runs the arms' modules on a local device. It needs the `run` extra: iree-base-runtime and NumPy."""
+"""Runs compiled modules on this machine. It needs the `run` extra: iree-base-runtime and NumPy."""

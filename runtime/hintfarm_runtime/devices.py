@@ -1,4 +1,4 @@
-"""Which local device may run a target's code.
+"""Finds a local device that can run a target's code.
 
 A Vulkan driver need not check a module against its features: it may crash, or compute nonsense. So the
 check is made here, from what the IREE runtime says of each device.
@@ -78,7 +78,7 @@ class Devices:
 
 
 def mismatches(target: Target, report: Report, description: str) -> Iterator[str]:
-    """What keeps a device, as the runtime describes it, from running a result."""
+    """List what keeps a device, as the runtime describes it, from running a result."""
     if target.backend == ROCDL:
         if not re.search(rf"gpu-arch-name: {target.architecture}\b", description):
             yield f"is no {target.architecture}"

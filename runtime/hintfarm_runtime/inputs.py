@@ -1,4 +1,4 @@
-"""Arguments and weights that keep every arm's hints."""
+"""Makes up arguments that satisfy every arm's hints, and weights."""
 
 import math
 import re
@@ -45,7 +45,7 @@ def make_arguments(function: Function, promises: Promises) -> list[Array | int |
 
 
 def make_parameter(random: np.random.Generator, kind: ValueType) -> Array:
-    """Weights that keep a deep model's activations finite, as raw bytes."""
+    """Make up weights that keep a deep model's activations finite, as raw bytes."""
     shape = list(kind.shape)
     if packed := re.fullmatch(r"[su]?i([24])", kind.element_type):
         return random.integers(0, 256, math.ceil(math.prod(shape) * int(packed[1]) / 8), dtype=np.uint8)
@@ -65,7 +65,7 @@ def describe(function: Function, arguments: Sequence[Array | int | float]) -> li
 
 
 def _sizes(places: Sequence[Place], promises: Promises) -> dict[Place, int]:
-    """A signature does not say which dimensions must be equal, so as many as can be get one size."""
+    """Give one size to as many dimensions as possible, since a signature does not say which are equal."""
     together = nearest(promises.at(places), PREFERRED_SIZE)
     sizes = {}
     for place in places:

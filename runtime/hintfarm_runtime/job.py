@@ -4,48 +4,21 @@ import multiprocessing
 import signal
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import NamedTuple
 
-from hintfarm._results import Result
-from hintfarm_core.hints import Hint
+from hintfarm import Result
 from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_MODULE
 from hintfarm_core.v1.compare_pb2 import RUN_OUTCOME_FAILED, Comparison, MeasuredRun
+from hintfarm_runtime.settings import FEWEST_ROUNDS, Module, RunSettings
 
-# With fewer, not even the smallest and largest ratio hold the median with 95% confidence.
-FEWEST_ROUNDS = 6
-
-
-class RunSettings(NamedTuple):
-    rounds: int = 20
-    # Hints that choose the sizes to run at, and are not compiled in.
-    at: Sequence[Hint] = ()
-    # Each file with its scope. An empty scope stands for every scope.
-    parameters: Sequence[tuple[str, Path]] = ()
-    # Part of the name of the device to use.
-    device: str = ""
-    tolerance: float | None = None
-
-
-class Module(NamedTuple):
-    # Empty for a dispatch, and after a failure.
-    data: bytes
-    # A serialised Report.
-    report: bytes
-
-
-class Job(NamedTuple):
-    modules: Sequence[Module]
-    settings: RunSettings
+__all__ = ["FEWEST_ROUNDS", "RunSettings", "run_source"]
 
 
 def run_source(source: int, results: Sequence[Result | None], settings: RunSettings) -> list[MeasuredRun]:
     """Run each function of one source under each arm."""
-    job = Job([_module(result) for result in results], settings)
     # gRPC's threads do not survive a fork.
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
-    process = context.Process(target=_serve, args=(job, sender))
+    process = context.Process(target=_serve, args=(list(map(_module, results)), settings, sender))
     with receiver:
         with sender:
             process.start()
@@ -74,8 +47,8 @@ def _module(result: Result | None) -> Module:
     return Module(result.module if is_program else b"", result.report.SerializeToString())
 
 
-def _serve(job: Job, sender: Connection) -> None:
+def _serve(modules: Sequence[Module], settings: RunSettings, sender: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     from hintfarm_runtime.measure import measure
 
-    sender.send_bytes(Comparison(runs=measure(job)).SerializeToString())
+    sender.send_bytes(Comparison(runs=measure(modules, settings)).SerializeToString())

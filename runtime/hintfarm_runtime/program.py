@@ -1,4 +1,4 @@
-"""One arm's module, loaded on a device."""
+"""Loads a module with its weights on a device, calls it, and copies its results back."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ RUNTIME_ERRORS = (RuntimeError, ValueError, IndexError, TypeError, NotImplemente
 
 
 class Weights:
-    """The same parameters for every arm: from the files, or else made up."""
+    """Holds the same parameters for every arm: from the files, or else made up."""
 
     def __init__(self, files: Sequence[tuple[str, Path]], reports: Sequence[Report]) -> None:
         needed = {(each.scope, each.key): each.type for report in reports for each in report.parameters}
@@ -32,7 +32,9 @@ class Weights:
                 try:
                     index.load(str(path))
                 except RUNTIME_ERRORS as error:
-                    raise NotRunError(f"{path} cannot be read as parameters: {cause(error)}") from error
+                    raise NotRunError(
+                        f"{path} cannot be read as parameters: {describe_error(error)}"
+                    ) from error
         present = {(scope, key) for scope, index in self._indexes.items() for key, _ in index.items()}
         if missing := sorted(needed.keys() - present):
             raise NotRunError(
@@ -55,24 +57,24 @@ class Program:
             ]
             self._context = runtime.VmContext(instance, [*imports, self._module])
         except RUNTIME_ERRORS as error:
-            raise NotRunError(f"the runtime refused the module: {cause(error)}") from error
+            raise NotRunError(f"the runtime refused the module: {describe_error(error)}") from error
 
-    def bound(self, function: str, arguments: Sequence[Array | int | float]) -> Callable[[], Any]:
-        """A call on its own copy of the arguments, which are on the device before it is timed."""
+    def bind(self, function: str, arguments: Sequence[Array | int | float]) -> Callable[[], Any]:
+        """Copy the arguments to the device, and return a call on them that can be timed."""
         handle = self.device.handle
         invoker = runtime.FunctionInvoker(self._context, handle, self._module.lookup_function(function))
         copies = [runtime.asdevicearray(handle, a) if isinstance(a, np.ndarray) else a for a in arguments]
         return lambda: invoker(*copies)
 
 
-def on_host(device: Any, returned: Any) -> list[Array]:
-    """What a call returned, as NumPy arrays."""
+def to_host(device: Any, returned: Any) -> list[Array]:
+    """Copy what a call on an IREE device returned into NumPy arrays."""
     values = returned if isinstance(returned, tuple) else [] if returned is None else [returned]
     return [_copy(device, v) if isinstance(v, runtime.DeviceArray) else np.array(v) for v in values]
 
 
 def _copy(device: Any, array: Any) -> Array:
-    """DeviceArray.to_host lends NumPy's memory to the driver, which refuses it unless it starts a page."""
+    """Work around DeviceArray.to_host, which lends the driver memory that may not be page-aligned."""
     if 0 in array.shape:
         return np.empty(array.shape, array.dtype)
     on_device = array._buffer_view.get_buffer()
@@ -85,5 +87,5 @@ def _copy(device: Any, array: Any) -> Array:
     return np.array(mappable.map().asarray(array.shape, array.dtype))
 
 
-def cause(error: Exception) -> str:
+def describe_error(error: Exception) -> str:
     return " ".join(str(error).split())[:400]

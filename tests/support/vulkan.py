@@ -2,10 +2,10 @@
 
 from functools import cache
 
-import numpy as np
 from iree import runtime
 
 from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_MODULE
+from hintfarm_runtime.program import to_host
 
 
 @cache
@@ -25,29 +25,11 @@ def load(module):
     loaded = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, module), config)
 
     def call(*arguments, function="main"):
-        results = loaded[function](*arguments)
-        return tuple(map(_to_host, results)) if isinstance(results, tuple) else _to_host(results)
+        results = to_host(_device(), loaded[function](*arguments))
+        return results[0] if len(results) == 1 else tuple(results)
 
     return call
 
 
 def run(module, *arguments, function="main"):
     return load(module)(*arguments, function=function)
-
-
-def _to_host(value):
-    """DeviceArray.to_host fails on llvmpipe unless NumPy happens to align its memory to a page."""
-    if not isinstance(value, runtime.DeviceArray):
-        return value
-    if not np.prod(value.shape):
-        return np.empty(value.shape, value.dtype)
-    source = value._buffer_view.get_buffer()
-    staging = _device().allocator.allocate_buffer(
-        int(runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE),
-        int(runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED),
-        source.byte_length(),
-    )
-    semaphore = _device().create_semaphore(0)
-    _device().queue_copy(source, staging, [(semaphore, 0)], [(semaphore, 1)])
-    runtime.HalFence.create_at(semaphore, 1).wait()
-    return np.array(staging.map().asarray(value.shape, value.dtype))

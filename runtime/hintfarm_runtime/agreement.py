@@ -1,4 +1,4 @@
-"""Whether two arms agree, and whether one is faster."""
+"""Decides whether two arms agree, and whether one is faster."""
 
 import math
 import statistics
@@ -32,7 +32,7 @@ def agreement(expected: Sequence[Array], found: Sequence[Array], tolerance: floa
         wrong = (
             np.asarray(want != got)
             if want.dtype.kind in "biu"
-            else _apart(wide_want, wide_got, want, tolerance)
+            else _mismatches(wide_want, wide_got, want, tolerance)
         )
         if wrong.any():
             first = tuple(map(int, np.argwhere(wrong)[0]))
@@ -48,8 +48,8 @@ def _native(array: Array) -> type:
     return np.complex64 if array.dtype.kind == "c" else np.float32
 
 
-def _apart(want: Array, got: Array, original: Array, tolerance: float | None) -> Array:
-    """By default half of the type's digits must agree, since another order of summation costs some."""
+def _mismatches(want: Array, got: Array, original: Array, tolerance: float | None) -> Array:
+    """Mark the values that differ. By default half of the digits may, as the order of a sum costs some."""
     epsilon = ml_dtypes.finfo(original.dtype).eps  # type: ignore[no-untyped-call]
     allowed = math.sqrt(epsilon) if tolerance is None else tolerance
     sizes = np.abs(want[np.isfinite(want) & (want != 0)])
@@ -59,13 +59,13 @@ def _apart(want: Array, got: Array, original: Array, tolerance: float | None) ->
     return np.asarray(~np.isclose(got, want, rtol=allowed, atol=allowed * typical, equal_nan=True))
 
 
-def says_little(results: Sequence[Array]) -> bool:
-    """Whether results are so blank that a wrong kernel would be likely to give them too."""
+def all_trivial(results: Sequence[Array]) -> bool:
+    """Say whether every value is 0, NaN or infinite, which a wrong kernel is likely to give too."""
     return not any((np.isfinite(array) & (array != 0)).any() for array in results)
 
 
 def time_ratio(reference: Sequence[float], times: Sequence[float]) -> TimeRatio:
-    """The interval is the sign test's, which assumes nothing about how times are distributed."""
+    """Give the median ratio with the sign test's interval, which assumes no distribution of times."""
     ratios = sorted(time / base for base, time in zip(reference, times, strict=True))
     count, outside = len(ratios), 0
     while 40 * sum(math.comb(count, below) for below in range(outside + 2)) <= 2**count:
