@@ -9,9 +9,12 @@ RUN /opt/hintfarm/bin/pip install --no-cache-dir --no-deps --require-hashes -r r
 ARG IREE_VERSION=""
 RUN [ -z "$IREE_VERSION" ] || /opt/hintfarm/bin/pip install --no-cache-dir --no-deps "iree-base-compiler==$IREE_VERSION"
 COPY pyproject.toml README.md LICENSE ./
+COPY cli cli
 COPY client client
+COPY core core
 COPY gateway gateway
 COPY pipelines pipelines
+COPY runtime runtime
 COPY store store
 COPY workers workers
 RUN /opt/hintfarm/bin/pip install --no-cache-dir --no-deps . && /opt/hintfarm/bin/pip check

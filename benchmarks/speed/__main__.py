@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 
 import hintfarm
+import hintfarm_cli
+import hintfarm_core
 from benchmarks.speed import batches, dispatches, growth, hits, models
 from benchmarks.speed.bench import Bench
 from tests.support.farm import Farm
@@ -33,7 +35,8 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take only every Nth GEMM shape")
     arguments = parser.parse_args()
     # An installed package has its bytecode; a checkout may not.
-    compileall.compile_dir(hintfarm.__path__[0], quiet=1)
+    for package in (hintfarm, hintfarm_cli, hintfarm_core):
+        compileall.compile_dir(package.__path__[0], quiet=1)
     cores = len(os.sched_getaffinity(0))
     with (
         tempfile.TemporaryDirectory() as folder,
