@@ -1,4 +1,4 @@
-"""The farm's steps on this machine alone: no Redis, no queue and no cache."""
+"""Runs a compile's steps from this process, with no Redis, queue or cache."""
 
 import os
 import queue
@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self
 
+from hintfarm_core.compilers import match_compiler
 from hintfarm_core.content import digest_of
 from hintfarm_core.errors import RequestError
 from hintfarm_core.request import first_steps, inline_bytes
@@ -22,14 +23,14 @@ _DEFAULT_TIMEOUT_SECONDS = 600
 
 
 class LocalFarm:
-    """Compiles requests whose content is inline, and gives every artifact's bytes inline."""
+    """Compiles requests whose content is inline, and returns every artifact's bytes inline."""
 
     def __init__(self, slots: int | None = None, limits: ChildLimits | None = None) -> None:
         self._slots = slots or len(os.sched_getaffinity(0))
         self._limits = limits or ChildLimits()
         self._scratch = tempfile.TemporaryDirectory(prefix="hintfarm-")
         self._closing = threading.Event()
-        # None stands for a slot whose launcher has not been needed yet. Last in, first out keeps it so.
+        # None is a slot that has no launcher yet. LIFO order reuses a launcher before it starts another.
         self._idle: queue.LifoQueue[Launcher | None] = queue.LifoQueue()
         for _ in range(self._slots):
             self._idle.put(None)
@@ -49,7 +50,7 @@ class LocalFarm:
     def compile(self, request: CompileRequest) -> CompileResponse:
         steps = first_steps(request)
         pinned = steps[0].options.compiler_version
-        if pinned and not f"{COMPILER.version}.".startswith(f"{pinned}."):
+        if match_compiler(pinned, [COMPILER]) is None:
             raise RequestError(f"there is no compiler {pinned} here; on offer: {COMPILER.version}")
         contents = [inline_bytes(request.source), inline_bytes(request.options.tuning_spec)]
         if None in contents:

@@ -12,6 +12,7 @@ from hintfarm._client import Client
 from hintfarm_core.errors import NotFoundError, RequestError, UnavailableError
 from hintfarm._request import Request
 from hintfarm._results import BatchItem, Result
+from hintfarm_core.compilers import match_compiler
 from hintfarm_core.content import digest_of_file
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, TargetResult
 from hintfarm_core.v1.report_pb2 import Compiler
@@ -89,9 +90,8 @@ def _capabilities(client: Client) -> GetCapabilitiesResponse:
 
 
 def _compiler(version: str, offered: Sequence[Compiler], table: int) -> Compiler:
-    for compiler in offered:
-        if not version or f"{compiler.version}.".startswith(f"{version}."):
-            return compiler
+    if compiler := match_compiler(version, offered):
+        return compiler
     versions = ", ".join(compiler.version for compiler in offered)
     raise NotFoundError(f"build[{table}].compiler_version: no worker has {version!r}; on offer: {versions}")
 
