@@ -1,4 +1,4 @@
-"""Celery's settings. Jobs, their order and their retries are the store's; Celery only wakes idle slots."""
+"""Configures Celery, which only wakes idle slots. The store schedules and retries the jobs."""
 
 import itertools
 import socket
@@ -24,8 +24,8 @@ _KEEPALIVE = {
 }
 
 
-class PromptConsumer(Consumer):  # type: ignore[misc]
-    """Tries Redis every second. Celery would back off to 30 s, and leave its slots idle after an outage."""
+class ReconnectingConsumer(Consumer):  # type: ignore[misc]
+    """Reconnects to Redis every second. Celery's back-off of up to 30 s would leave the slots idle."""
 
     def ensure_connected(self, conn: Any) -> Any:
         attempts = itertools.count()

@@ -1,6 +1,6 @@
-"""What the kernel forbids a compiler process.
+"""Sandboxes a compiler process with Landlock and seccomp.
 
-Landlock limits its files. A seccomp filter takes away the calls that Landlock does not judge: sockets of
+Landlock limits file access. A seccomp filter denies the calls that Landlock does not cover: sockets of
 every family, changes to a file's owner or mode, and leaving the process group that its worker kills.
 """
 
@@ -53,7 +53,7 @@ _PR_SET_PDEATHSIG, _PR_GET_SECCOMP, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 2
 
 
 def describe() -> str:
-    """The means that this system has, or NONE."""
+    """Name the confinement mechanisms that this system supports, or return NONE."""
     return f"landlock {_landlock_version()} + seccomp" if _landlock_version() else NONE
 
 
@@ -62,7 +62,7 @@ def end_with_parent(signal_number: int) -> None:
 
 
 def confine(folder: Path, readable: Iterable[Path], runnable: Iterable[Path]) -> None:
-    """Restrict this process and its children for good. Does nothing where `describe` gives NONE."""
+    """Restrict this process and its children irreversibly. Does nothing where `describe` returns NONE."""
     if not _landlock_version():
         return
     _call(_libc.prctl, _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -1,4 +1,4 @@
-"""A worker's temporary folder, and those that killed workers have left."""
+"""Creates a worker's temporary folder, and removes those that killed workers left behind."""
 
 import fcntl
 import os
@@ -13,10 +13,10 @@ _PREFIX = "hintfarm-worker-"
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
-    """A folder that is locked while its worker lives. The kernel drops the lock however the worker ends."""
+    """Create a folder and lock it. The kernel releases the lock however the worker ends."""
     parent.mkdir(parents=True, exist_ok=True)
     sweep(parent)
-    # It takes a name that `sweep` looks at only once it is locked.
+    # The name stays hidden from `sweep` until the folder is locked.
     hidden = Path(tempfile.mkdtemp(prefix=f".{_PREFIX}", dir=parent)).absolute()
     with _locked(hidden):
         folder = hidden.rename(hidden.with_name(hidden.name.removeprefix(".")))

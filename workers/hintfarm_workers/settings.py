@@ -1,4 +1,4 @@
-"""How one worker is set up."""
+"""A worker's settings, and its default number of slots."""
 
 import math
 import os
@@ -24,11 +24,11 @@ class Settings:
 
 
 def slots_for(memory_limit: int, root: Path = Path("/")) -> int:
-    """A slot for each core, but no more than can all reach their memory limit at once."""
+    """Choose one slot for each core, but no more than fit into memory at `memory_limit` each."""
     cores: list[float] = [len(os.sched_getaffinity(0))]
     memory: list[float] = [psutil.virtual_memory().total]
     for group in _control_groups(root):
-        # Version 2 and then version 1. No limit is `max`, -1 or a huge number.
+        # cgroup v2, then v1. "Unlimited" is written as `max`, -1 or a huge number.
         memory += _numbers(group / "memory.max") + _numbers(group / "memory.limit_in_bytes")
         quota = _numbers(group / "cpu.max", group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us")
         if len(quota) == 2:
@@ -37,7 +37,7 @@ def slots_for(memory_limit: int, root: Path = Path("/")) -> int:
 
 
 def _control_groups(root: Path) -> list[Path]:
-    """The folders of this process's cgroups and of those above them, whose limits hold as well."""
+    """List the folders of this process's cgroups and of their ancestors, whose limits also apply."""
     groups = []
     with suppress(FileNotFoundError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():

@@ -1,4 +1,4 @@
-"""One slot: claim a job, run its step, commit, and go on while there is work."""
+"""A worker slot: claims a job, runs its step, commits the outcome, and repeats until the queue is empty."""
 
 import asyncio
 import os
@@ -49,27 +49,27 @@ class Slot:
         self._remove_folders(keep=0)
 
     async def _claim(self) -> Claim | None:
-        return None if self._draining() else await self._persist(self._claims.claim, new_token())
+        return None if self._draining() else await self._retry(self._claims.claim, new_token())
 
     async def _serve(self, claim: Claim) -> Claim | None:
-        """See one step through, and give the next claim."""
+        """Run and commit one step, and return the next claim."""
         lost = threading.Event()
-        heartbeat = asyncio.create_task(self._keep_lease(claim, lost))
+        heartbeat = asyncio.create_task(self._renew_lease(claim, lost))
         try:
-            verdict = await self._decide(claim, lost)
+            verdict = await self._process(claim, lost)
             if verdict is None:
                 log.info("step stopped: its job was cancelled, or has gone to another worker")
                 return await self._claim()
             next_token = None if self._draining() else new_token()
-            held, following = await self._persist(self._claims.commit, claim, verdict, next_token)
+            held, next_claim = await self._retry(self._claims.commit, claim, verdict, next_token)
         finally:
             lost.set()
             heartbeat.cancel()
         if not held:
             log.warning("step discarded: its job was cancelled, or has gone to another worker")
-        return following
+        return next_claim
 
-    async def _keep_lease(self, claim: Claim, lost: threading.Event) -> None:
+    async def _renew_lease(self, claim: Claim, lost: threading.Event) -> None:
         pause = self._timing.tick
         while not lost.is_set():
             await asyncio.sleep(pause)
@@ -78,12 +78,12 @@ class Slot:
                     lost.set()
                 pause = self._timing.tick
             except StoreError:
-                # The step goes on. If only Redis is away, the lease will still be there afterwards.
+                # The step goes on. The reaper does not expire leases right after an outage of Redis.
                 pause = self._timing.tick / 4
 
-    async def _decide(self, claim: Claim, lost: threading.Event) -> Verdict | None:
+    async def _process(self, claim: Claim, lost: threading.Event) -> Verdict | None:
         try:
-            return await self._persist(self._claims.shortcut, claim) or await self._run(claim, lost)
+            return await self._retry(self._claims.shortcut, claim) or await self._run(claim, lost)
         except MissingBlobError as error:
             log.warning("a blob is missing", cause=str(error))
             return self._claims.after_loss(claim)
@@ -100,19 +100,19 @@ class Slot:
     async def _run(self, claim: Claim, lost: threading.Event) -> Verdict | None:
         self._folders.append(tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True))
         folder = Path(self._folders[-1].name)
-        await self._persist(self._fetch, claim, folder)
+        await self._retry(self._fetch, claim, folder)
         start = time.monotonic()
         running = asyncio.get_running_loop().run_in_executor(
             None, self._launcher.run, claim.task, folder, claim.timeout_seconds, lost.is_set
         )
-        # While the compiler runs, since between two steps a caller would wait for it.
+        # Clean up while the compiler runs: between two steps it would add to the caller's latency.
         self._remove_folders(keep=1)
         outcome = await running
         seconds = time.monotonic() - start
         if lost.is_set():
             return None
         _log_step(claim, outcome, seconds)
-        return await self._persist(self._claims.keep, claim, outcome, seconds, partial(_pieces, folder))
+        return await self._retry(self._claims.keep, claim, outcome, seconds, partial(_read_output, folder))
 
     def _remove_folders(self, keep: int) -> None:
         while len(self._folders) > keep:
@@ -124,8 +124,8 @@ class Slot:
                 async for chunk in chunks:
                     file.write(chunk)
 
-    async def _persist(self, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
-        """Sit out an outage of Redis; while draining, only a short one."""
+    async def _retry(self, operation: Callable[..., Awaitable[T]], *arguments: object) -> T:
+        """Retry an operation while Redis is unavailable. A draining worker gives up after one lease."""
         start = time.monotonic()
         while True:
             try:
@@ -136,8 +136,8 @@ class Slot:
                 await asyncio.sleep(self._timing.tick / 4)
 
 
-async def _pieces(folder: Path, digest: Digest) -> AsyncIterator[bytes]:
-    """A step's output, which is not trusted: no link is followed, and the store checks the digest."""
+async def _read_output(folder: Path, digest: Digest) -> AsyncIterator[bytes]:
+    """Read a step's untrusted output without following a symlink. The store checks its digest."""
     path = folder / check_digest(digest).sha256
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         while piece := file.read(CHUNK_BYTES):
@@ -146,16 +146,16 @@ async def _pieces(folder: Path, digest: Digest) -> AsyncIterator[bytes]:
 
 def _log_step(claim: Claim, outcome: Outcome, seconds: float) -> None:
     if outcome.HasField("needs"):
-        ending = f"needs {len(outcome.needs.steps)}"
+        summary = f"needs {len(outcome.needs.steps)}"
     else:
         # Only the kind: a failure's message may quote the caller's source.
-        ending = failure_name(outcome.result.failure) if outcome.result.HasField("failure") else "done"
+        summary = failure_name(outcome.result.failure) if outcome.result.HasField("failure") else "done"
     step = claim.task.step
     log.info(
         "step ended",
         step=kind_name(step),
         label=step.label,
-        outcome=ending,
+        outcome=summary,
         seconds=round(seconds, 3),
         attempt=claim.attempt,
         tenant=claim.tenant,

@@ -25,9 +25,9 @@ from hintfarm_store.claims import Claims
 from hintfarm_store.keys import toolchain_of
 from hintfarm_store.schema import WAKE_TASK
 from hintfarm_workers import confinement
-from hintfarm_workers.broker import PromptConsumer, celery_settings
+from hintfarm_workers.broker import ReconnectingConsumer, celery_settings
 from hintfarm_workers.child import Launcher, OutdatedError
-from hintfarm_workers.presence import Presence
+from hintfarm_workers.heartbeat import Heartbeat
 from hintfarm_workers.scratch import scratch_folder
 from hintfarm_workers.settings import Settings
 from hintfarm_workers.slot import Slot
@@ -35,7 +35,7 @@ from hintfarm_workers.slot import Slot
 log = structlog.get_logger()
 
 # Below this every job would fail, and the worker would still look healthy.
-_LEAST_MEMORY = 256 * 2**20
+_MIN_MEMORY = 256 * 2**20
 
 
 def run_worker(settings: Settings) -> None:
@@ -44,10 +44,10 @@ def run_worker(settings: Settings) -> None:
         name=settings.name, compiler=COMPILER, slots=settings.slots, confinement=confinement.describe()
     )
     _check_confinement(settings, status.confinement)
-    if settings.limits.memory_bytes < _LEAST_MEMORY:
-        raise RequestError(f"the compiler needs a --memory-limit of at least {_LEAST_MEMORY // 2**20}MiB")
+    if settings.limits.memory_bytes < _MIN_MEMORY:
+        raise RequestError(f"the compiler needs a --memory-limit of at least {_MIN_MEMORY // 2**20}MiB")
     if settings.health_file:
-        # Finds a path that cannot be written now, and clears a killed predecessor's sign of life.
+        # Fail early on a path that cannot be written, and remove the file of a killed predecessor.
         settings.health_file.touch()
         settings.health_file.unlink()
     # Celery lets these override the settings that it is given.
@@ -57,8 +57,8 @@ def run_worker(settings: Settings) -> None:
         _Worker(settings, status, scratch).run()
 
 
-def _check_confinement(settings: Settings, means: str) -> None:
-    if means != confinement.NONE:
+def _check_confinement(settings: Settings, mechanisms: str) -> None:
+    if mechanisms != confinement.NONE:
         return
     risk = "this system cannot confine the compiler, so a source could read whatever the worker can"
     if not (settings.allow_unconfined or Address.parse(settings.redis).path):
@@ -71,7 +71,7 @@ class _Worker:
         self._settings = settings
         self._status = status
         self._scratch = scratch
-        self._presence = Presence(settings, status)
+        self._heartbeat = Heartbeat(settings, status)
         # One byte that the slots share with the main process.
         self._draining = mmap.mmap(-1, 1)
         self._signalled = False
@@ -84,7 +84,7 @@ class _Worker:
             self._wake()
 
         app.task(name=WAKE_TASK)(wake)
-        # With any receiver, Celery leaves logging as it is.
+        # Connecting any receiver stops Celery from configuring logging.
         signals.setup_logging.connect(lambda **_: None, weak=False)
         get_logger().propagate = True
         signals.worker_process_init.connect(self._open_slot, weak=False)
@@ -94,7 +94,7 @@ class _Worker:
         controller = app.WorkController(
             hostname=self._settings.name,
             concurrency=self._settings.slots,
-            consumer_cls=PromptConsumer,
+            consumer_cls=ReconnectingConsumer,
             pool_cls="prefork",
             ready_callback=self._on_ready,
             without_gossip=True,
@@ -104,14 +104,14 @@ class _Worker:
         try:
             controller.start()
         finally:
-            self._presence.leave()
+            self._heartbeat.stop()
         log.info("worker stopped")
         if not self._signalled:
             raise SystemExit(controller.exitcode or 1)
 
     def _on_ready(self, _consumer: object) -> None:
-        if self._presence.ident is None:
-            self._presence.start()
+        if self._heartbeat.ident is None:
+            self._heartbeat.start()
             status = self._status
             details = {"slots": status.slots, "confinement": status.confinement, "compiler": COMPILER.version}
             log.info("worker ready", worker=status.name, revision=COMPILER.pipeline_revision, **details)
@@ -141,7 +141,7 @@ class _Worker:
 
     def _wake(self) -> None:
         # A supervisor may signal every process of the service, and a running step is still to be finished.
-        usual = signal.signal(signal.SIGTERM, lambda *_: None)
+        previous = signal.signal(signal.SIGTERM, lambda *_: None)
         try:
             self._runner.run(self._slot.work())
         except OutdatedError as error:
@@ -151,7 +151,7 @@ class _Worker:
                 self._draining[0] = 1
                 os.kill(os.getppid(), signal.SIGTERM)
         finally:
-            signal.signal(signal.SIGTERM, usual)
+            signal.signal(signal.SIGTERM, previous)
 
     def _close_slot(self, **_: object) -> None:
         self._launcher.close()

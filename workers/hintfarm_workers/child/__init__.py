@@ -1,4 +1,4 @@
-"""Runs one step at a time in a confined fork of a process that has the compiler loaded."""
+"""Runs one step at a time in a confined fork of a process that has already loaded the compiler."""
 
 from hintfarm_workers.child.files import read_blob
 from hintfarm_workers.child.launcher import Launcher, OutdatedError

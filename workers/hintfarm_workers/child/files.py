@@ -1,4 +1,4 @@
-"""The files of a job's folder, read as what they are: the output of a process that is not trusted."""
+"""Reads the files in a job's folder, which an untrusted process has written."""
 
 import os
 from contextlib import suppress
@@ -13,13 +13,13 @@ STDERR = "stderr"
 
 
 def read_file(path: Path, limit: int) -> bytes:
-    """Up to `limit` bytes of a file. Follows no link and waits for no pipe."""
+    """Read up to `limit` bytes of a file, without following a symlink or blocking on a pipe."""
     with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
         return file.read(min(limit, os.fstat(file.fileno()).st_size))
 
 
 def read_blob(folder: Path, digest: Digest) -> bytes:
-    """A blob that a step named. Raises OSError or ValueError if it is not what the digest says."""
+    """Read a blob that a step wrote. Raises OSError, or ValueError if it does not match its digest."""
     data = read_file(folder / check_digest(digest).sha256, digest.size)
     if digest_of(data) != digest:
         raise ValueError(f"the step's output does not match its digest {digest.sha256}")

@@ -30,19 +30,19 @@ _FROZEN_CHECK_SECONDS = 1.0
 
 
 class _Child:
-    """Forked ahead of its job and collected after the next has begun, as each takes milliseconds."""
+    """A child process. It is forked before its job and reaped during the next, to hide both latencies."""
 
     def __init__(self, limits: ChildLimits) -> None:
         job, self._job = os.pipe()
         self._ended, alive = os.pipe()
         self._pid = os.fork()
         if self._pid == 0:
-            _be_child(job, alive, limits)
+            _child_main(job, alive, limits)
         os.close(job)
         os.close(alive)
 
     def begin(self, folder: bytes) -> None:
-        # If it has been killed while it waited, `wait` finds that.
+        # `wait` detects a child that was killed while it was idle.
         with suppress(BrokenPipeError):
             os.write(self._job, folder)
         os.close(self._job)
@@ -64,43 +64,43 @@ class _Child:
         with suppress(ProcessLookupError):
             os.killpg(self._pid, signal.SIGKILL)
 
-    def collect(self) -> tuple[int, int]:
-        """Its exit code, and the most memory that it held."""
+    def reap(self) -> tuple[int, int]:
+        """Wait for the process, and return its exit code and peak memory in bytes."""
         _, status, usage = os.wait4(self._pid, 0)
         return os.waitstatus_to_exitcode(status), usage.ru_maxrss * 1024
 
 
 def serve(channel: socket.socket, limits: ChildLimits) -> None:
-    # A collection in a child would copy every page that holds one of these objects.
+    # A garbage collection in a child would copy every page that holds one of these objects.
     gc.freeze()
     spare, last = _Child(limits), None
     channel.send(READY)
     while packet := channel.recv(PACKET_BYTES):
         if packet == STOP:
-            continue  # It crossed with the answer.
+            continue  # The child finished just before the launcher sent this.
         spare.begin(packet)
         child, spare = spare, _Child(limits)
         if last:
-            last.collect()
+            last.reap()
         try:
             try:
                 finished = child.wait(channel)
             finally:
                 child.kill()
             last = child if finished else None
-            channel.send(json.dumps(None if finished else child.collect()).encode())
+            channel.send(json.dumps(None if finished else child.reap()).encode())
         except ConnectionError:
-            # The worker was killed, and cannot tidy up.
+            # The worker was killed, and cannot remove the job's folder itself.
             with suppress(ChildProcessError):
-                child.collect()
+                child.reap()
             shutil.rmtree(os.fsdecode(packet), ignore_errors=True)
             return
 
 
-def _be_child(job: int, alive: int, limits: ChildLimits) -> NoReturn:
+def _child_main(job: int, alive: int, limits: ChildLimits) -> NoReturn:
     try:
         confinement.end_with_parent(signal.SIGKILL)
-        # It keeps no way to its launcher, or to the child before it.
+        # Close every descriptor that leads to the launcher or to the previous child.
         os.dup2(os.open(os.devnull, os.O_RDONLY), sys.stdin.fileno())
         kept = sorted([sys.stderr.fileno(), job, alive, os.sysconf("SC_OPEN_MAX")])
         for below, above in itertools.pairwise(kept):

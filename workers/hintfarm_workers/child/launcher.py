@@ -1,4 +1,4 @@
-"""The worker's side of the fork server: start it, hand it steps, and hold them to their limits."""
+"""The worker's side of the fork server: starts it, sends it steps, and enforces their limits."""
 
 import json
 import os
@@ -19,30 +19,30 @@ from hintfarm_core.v1 import compile_pb2
 from hintfarm_core.v1.compile_pb2 import Failure, TargetResult
 from hintfarm_core.v1.step_pb2 import Outcome, Task
 from hintfarm_pipelines.toolchain import COMPILER
-from hintfarm_workers.child import endings
+from hintfarm_workers.child import failures
 from hintfarm_workers.child.files import OUTCOME, TASK, folder_bytes, read_file
 from hintfarm_workers.child.limits import ChildLimits
 
-# The server names the code that it has loaded.
+# READY identifies the toolchain that the fork server has loaded.
 READY, STOP = COMPILER.SerializeToString(), b"stop"
 PACKET_BYTES = 8192
 
 _POLL_SECONDS = 0.1
 _START_SECONDS = 120
 _STOP_SECONDS = 5
-# For a child or server that something else killed or froze. A crash is the input's doing, and is final.
+# A step is retried when its process is killed or frozen from outside. A crash is never retried.
 _ATTEMPTS = 3
 
 
 class OutdatedError(Error):
-    """A new fork server has loaded other code than this process, so its binaries would get the wrong keys."""
+    """A restarted fork server loaded different code, so its binaries would be cached under wrong keys."""
 
 
-class _Lost(Exception):
+class _Killed(Exception):
     """The fork server or its child was killed or frozen from outside."""
 
 
-class _Overrun(Exception):
+class _Aborted(Exception):
     def __init__(self, failure: Failure) -> None:
         self.failure = failure
 
@@ -58,23 +58,23 @@ class Launcher:
     def run(
         self, task: Task, folder: Path, timeout_seconds: float, stop: Callable[[], bool] = lambda: False
     ) -> Outcome:
-        """Run a step on the blobs in `folder`. Whatever happens to the compiler comes back as an outcome."""
+        """Run a step on the blobs in `folder`. A crash or an exceeded limit is returned as a failure."""
         (folder / TASK).write_bytes(task.SerializeToString())
         for _ in range(_ATTEMPTS):
             try:
                 return self._attempt(folder, timeout_seconds, stop)
-            except _Overrun as overrun:
+            except _Aborted as aborted:
                 self._stop_child()
-                return _failed(overrun.failure)
-            except (_Lost, ConnectionError):
+                return _failed(aborted.failure)
+            except (_Killed, ConnectionError):
                 self._restart()
         what = f"was killed {_ATTEMPTS} times, perhaps by the kernel for want of memory, or could not start"
-        return _failed(endings.stopped(folder, compile_pb2.FAILURE_KIND_CRASH, what))
+        return _failed(failures.stopped(folder, compile_pb2.FAILURE_KIND_CRASH, what))
 
     def close(self) -> None:
         self._channel.close()
         with suppress(subprocess.TimeoutExpired):
-            # A running server kills its child's whole group and leaves.
+            # A running server kills its child's process group and exits.
             self._server.wait(1 if self._ready else 0)
         self._server.kill()
         self._server.wait()
@@ -104,10 +104,10 @@ class Launcher:
 
     def _attempt(self, folder: Path, timeout_seconds: float, stop: Callable[[], bool]) -> Outcome:
         if not self._ready:
-            greeting = self._receive(_START_SECONDS)
-            if greeting is None:
-                raise _Lost
-            if greeting != READY:
+            handshake = self._receive(_START_SECONDS)
+            if handshake is None:
+                raise _Killed
+            if handshake != READY:
                 self._restart()
                 raise OutdatedError("hintfarm or IREE has changed on disk since this process started")
             self._ready = True
@@ -115,26 +115,26 @@ class Launcher:
         deadline = time.monotonic() + timeout_seconds
         while (answer := self._receive(min(_POLL_SECONDS, deadline - time.monotonic()))) is None:
             if stop():
-                raise _Overrun(Failure(kind=compile_pb2.FAILURE_KIND_CANCELLED, message="cancelled"))
+                raise _Aborted(Failure(kind=compile_pb2.FAILURE_KIND_CANCELLED, message="cancelled"))
             if time.monotonic() >= deadline:
                 what = f"was stopped at the time limit of {timeout_seconds:g} s"
-                raise _Overrun(endings.stopped(folder, compile_pb2.FAILURE_KIND_TIMEOUT, what))
+                raise _Aborted(failures.stopped(folder, compile_pb2.FAILURE_KIND_TIMEOUT, what))
             if folder_bytes(folder) > self._limits.output_bytes:
-                raise _Overrun(endings.past_output_limit(folder, self._limits))
+                raise _Aborted(failures.past_output_limit(folder, self._limits))
         return self._outcome(folder, json.loads(answer))
 
-    def _outcome(self, folder: Path, death: tuple[int, int] | None) -> Outcome:
-        if death is not None:
-            if -death[0] in (signal.SIGKILL, signal.SIGTERM):
-                raise _Lost
-            return _failed(endings.died(folder, *death, self._limits))
+    def _outcome(self, folder: Path, exit_info: tuple[int, int] | None) -> Outcome:
+        if exit_info is not None:
+            if -exit_info[0] in (signal.SIGKILL, signal.SIGTERM):
+                raise _Killed
+            return _failed(failures.died(folder, *exit_info, self._limits))
         with suppress(OSError, DecodeError):
             outcome = Outcome.FromString(read_file(folder / OUTCOME, self._limits.output_bytes))
-            if endings.ran_out_of_memory(outcome.result.failure):
-                return _failed(endings.past_memory_limit(folder, self._limits))
+            if failures.ran_out_of_memory(outcome.result.failure):
+                return _failed(failures.past_memory_limit(folder, self._limits))
             if outcome.WhichOneof("outcome"):
                 return outcome
-        return _failed(endings.stopped(folder, compile_pb2.FAILURE_KIND_CRASH, "left no readable outcome"))
+        return _failed(failures.stopped(folder, compile_pb2.FAILURE_KIND_CRASH, "left no readable outcome"))
 
     def _receive(self, seconds: float) -> bytes | None:
         poller = select.poll()
@@ -142,13 +142,13 @@ class Launcher:
         if poller.poll(max(seconds, 0) * 1000):
             if packet := self._channel.recv(PACKET_BYTES):
                 return packet
-            raise _Lost
+            raise _Killed
         if os.waitid(os.P_PID, self._server.pid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            raise _Lost
+            raise _Killed
         return None
 
     def _stop_child(self) -> None:
-        with suppress(_Lost, ConnectionError):
+        with suppress(_Killed, ConnectionError):
             self._channel.send(STOP)
             if self._receive(_STOP_SECONDS) is not None:
                 return

@@ -1,4 +1,4 @@
-"""What one compiler process may use."""
+"""The resource limits of one compiler process."""
 
 import resource
 import signal
@@ -12,9 +12,9 @@ class ChildLimits:
     output_bytes: int = 2 * 2**30
 
     def apply(self) -> None:
-        """Put the limits on this process."""
+        """Apply the limits to the calling process."""
         # RLIMIT_DATA counts the heap and not the compiler's mapped library. Unlike watching the resident
-        # size, it refuses a huge allocation before the machine has paid for it.
+        # size, it refuses a huge allocation before any memory is committed.
         for kind, limit in (
             (resource.RLIMIT_DATA, self.memory_bytes),
             (resource.RLIMIT_FSIZE, self.output_bytes),

@@ -1,4 +1,4 @@
-"""The life of one forked child: give up everything but its folder, run the step, write the outcome."""
+"""The body of a forked child: confines itself to its job's folder, runs the step, writes the outcome."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""A worker's sign of life, to the farm and to a probe."""
+"""A worker's heartbeat, which keeps it in the registry and touches its health file."""
 
 import asyncio
 import itertools
@@ -19,14 +19,14 @@ log = structlog.get_logger()
 _TICKS_BETWEEN_SWEEPS = 60
 
 
-class Presence(threading.Thread):
-    """Announces the worker on each tick, and takes its turn as the reaper, so that no gateway is needed."""
+class Heartbeat(threading.Thread):
+    """Registers the worker and runs the reaper on each tick, so jobs recover even with no gateway."""
 
     def __init__(self, settings: Settings, status: WorkerStatus) -> None:
         super().__init__(daemon=True)
         self._settings = settings
         self._status = status
-        self._leaving = threading.Event()
+        self._stopping = threading.Event()
 
     def run(self) -> None:
         backend = Backend(self._settings.redis, self._settings.cache_redis)
@@ -41,14 +41,14 @@ class Presence(threading.Thread):
                     backend.note_outage(error)
                 except Exception:
                     log.exception("upkeep failed")
-                if self._leaving.wait(backend.timing.tick):
+                if self._stopping.wait(backend.timing.tick):
                     break
             with suppress(StoreError):
                 runner.run(claims.withdraw())
             runner.run(backend.close())
 
-    def leave(self) -> None:
-        self._leaving.set()
+    def stop(self) -> None:
+        self._stopping.set()
         if self.is_alive():
             self.join()
         if self._settings.health_file:

@@ -1,4 +1,4 @@
-"""The failure that a compiler process stands for when it dies or meets a limit."""
+"""Builds the Failure for a compiler process that died or exceeded a limit."""
 
 import re
 import signal
@@ -20,13 +20,13 @@ _QUOTED_CHARACTERS = 2000
 
 
 def stopped(folder: Path, kind: FailureKind.ValueType, what: str) -> Failure:
-    """A failure that says what happened to the compiler, in which stage, and how to see it again."""
-    last_words = Failure()
+    """Build a failure that says what happened to the compiler, in which stage, and how to reproduce it."""
+    checkpoint = Failure()
     with suppress(OSError, DecodeError):
-        last_words.ParseFromString(read_file(Workspace(folder).last_words, _READ_BYTES))
-    stage = f" in stage '{last_words.message}'" if last_words.message else ""
+        checkpoint.ParseFromString(read_file(Workspace(folder).last_words, _READ_BYTES))
+    stage = f" in stage '{checkpoint.message}'" if checkpoint.message else ""
     return Failure(
-        kind=kind, message=f"IREE {COMPILER.version} {what}{stage}", reproduce=last_words.reproduce
+        kind=kind, message=f"IREE {COMPILER.version} {what}{stage}", reproduce=checkpoint.reproduce
     )
 
 
@@ -41,27 +41,27 @@ def past_memory_limit(folder: Path, limits: ChildLimits) -> Failure:
 
 
 def ran_out_of_memory(failure: Failure) -> bool:
-    """IREE's evaluator of constants survives a failed allocation, and reports it as an ordinary error."""
+    """Recognise a failed allocation in IREE's constant evaluator, which reports it as an ordinary error."""
     return (
         failure.kind == compile_pb2.FAILURE_KIND_COMPILE and "allocator failed the request" in failure.message
     )
 
 
 def died(folder: Path, code: int, peak_bytes: int, limits: ChildLimits) -> Failure:
-    """Explain an exit code, which is negative for a signal."""
+    """Build the failure for an exit code, which is negative for a signal."""
     stderr = ""
     with suppress(OSError):
         stderr = read_file(folder / STDERR, _READ_BYTES).decode(errors="replace").strip()
     if code == -signal.SIGXFSZ:
         return past_output_limit(folder, limits)
-    # An allocation that nobody checks shows only as a crash near the limit.
+    # An unchecked allocation that fails shows only as a crash near the limit.
     if _OUT_OF_MEMORY.search(stderr) or peak_bytes > 0.9 * limits.memory_bytes:
         return past_memory_limit(folder, limits)
     if code < 0:
         name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
         failure = stopped(folder, compile_pb2.FAILURE_KIND_CRASH, f"crashed with {name}")
     else:
-        # How the compiler refuses a flag or its value.
+        # The compiler exits like this when it rejects a flag or its value.
         failure = stopped(folder, compile_pb2.FAILURE_KIND_COMPILE, f"ended with status {code}")
     if stderr:
         failure.message += ": " + stderr.splitlines()[0][:_QUOTED_CHARACTERS]
