@@ -10,7 +10,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def setting(flag: str, prefix: str = "HINTFARM", **details: Any) -> Callable[[Command], Command]:
-    """An option that can also be set by a variable named after its flag."""
+    """Declare an option that can also be set by an environment variable named after its flag."""
     variable = f"{prefix}_{flag.removeprefix('--').replace('-', '_').upper()}"
     return click.option(flag, envvar=variable, show_envvar=True, **details)
 

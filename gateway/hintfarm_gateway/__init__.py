@@ -1,1 +1,1 @@
-"""The gRPC front of a farm: authenticate, validate, look up, enqueue, wait, stream."""
+"""Serves a farm's gRPC API: authenticates, validates, looks up, enqueues, waits and streams."""

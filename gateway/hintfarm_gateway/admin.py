@@ -1,4 +1,4 @@
-"""Metrics and probes over plain HTTP. Kubernetes' gRPC probes cannot speak TLS, so they come here."""
+"""Serves metrics and probes over plain HTTP, since Kubernetes' gRPC probes do not support TLS."""
 
 import socket
 import threading

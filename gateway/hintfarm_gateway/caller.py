@@ -1,4 +1,4 @@
-"""Who is calling, and how much they may ask for."""
+"""Describes an authenticated caller and its rate limit."""
 
 import asyncio
 import time
@@ -15,25 +15,25 @@ class RateLimit:
         self._capacity = max(2 * per_second, 2)
         self._tokens = self._capacity
         self._counted_at = time.monotonic()
-        self._patient = asyncio.Lock()
+        self._waiting = asyncio.Lock()
 
     def take(self) -> None:
-        if wait := self._try_take(leaving=0):
+        if wait := self._try_take(reserve=0):
             raise TooFastError(f"this tenant may make {self.per_second:g} requests a second", wait)
 
-    async def take_patiently(self) -> None:
+    async def wait_and_take(self) -> None:
         """Wait for a token, and leave half of the bucket to calls that would be refused without one."""
-        async with self._patient:
-            while wait := self._try_take(leaving=self._capacity / 2):
+        async with self._waiting:
+            while wait := self._try_take(reserve=self._capacity / 2):
                 await asyncio.sleep(wait)
 
-    def _try_take(self, leaving: float) -> float:
-        """Give 0 when a token was taken, and otherwise the seconds until there is one."""
+    def _try_take(self, reserve: float) -> float:
+        """Take a token and return 0, or return the seconds until one is available above the reserve."""
         now = time.monotonic()
         self._tokens = min(self._capacity, self._tokens + (now - self._counted_at) * self.per_second)
         self._counted_at = now
-        if (lacking := leaving + 1 - self._tokens) > 0:
-            return lacking / self.per_second
+        if (deficit := reserve + 1 - self._tokens) > 0:
+            return deficit / self.per_second
         self._tokens -= 1
         return 0
 

@@ -4,11 +4,11 @@ from hintfarm_core.errors import Error
 
 
 class UnauthenticatedError(Error):
-    """The caller is nobody whom the farm knows."""
+    """The caller sent no credential that the farm knows."""
 
 
 class ForbiddenError(Error):
-    """The caller is known, and may not do this."""
+    """The caller is authenticated, but lacks the permission."""
 
 
 class NoSuchBlobError(Error):
@@ -20,7 +20,7 @@ class DataLossError(Error):
 
 
 class TooFastError(Error):
-    """The tenant has passed its rate."""
+    """The tenant has exceeded its rate limit."""
 
     def __init__(self, message: str, retry_seconds: float) -> None:
         super().__init__(message)

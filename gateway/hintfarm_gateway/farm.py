@@ -1,4 +1,4 @@
-"""What a farm does for a caller. Nothing here knows gRPC."""
+"""Implements each call of the API on top of the store, independently of gRPC."""
 
 import asyncio
 import random
@@ -17,15 +17,15 @@ from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse
 from hintfarm_core.v1.farm_pb2 import WatchResponse
 from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse, PurgeRequest
-from hintfarm_gateway import packing
+from hintfarm_gateway import message_size
 from hintfarm_gateway.caller import Caller
+from hintfarm_gateway.coalescing import Coalescer
 from hintfarm_gateway.errors import DataLossError, ForbiddenError, NoSuchBlobError
-from hintfarm_gateway.orders import Orders
 from hintfarm_gateway.settings import Settings
-from hintfarm_gateway.sharing import Sharing
 from hintfarm_gateway.tenants import TENANT_NAME
+from hintfarm_gateway.validation import Validator
 from hintfarm_store.errors import DamagedBlobError, FullError, MissingBlobError, UnknownSubmissionError
-from hintfarm_store.order import Order
+from hintfarm_store.request import CheckedRequest
 from hintfarm_store.store import Store
 
 log = structlog.get_logger()
@@ -37,47 +37,47 @@ class Farm:
     def __init__(self, store: Store, settings: Settings) -> None:
         self.settings = settings
         self._store = store
-        self._orders = Orders(settings)
-        self._sharing = Sharing()
+        self._validator = Validator(settings)
+        self._coalescer = Coalescer()
 
     async def compile(self, caller: Caller, request: bytes) -> bytes:
-        """From an encoded CompileRequest to an encoded CompileResponse.
+        """Answer an encoded CompileRequest with an encoded CompileResponse.
 
         A hit takes this path, so a known request is not decoded, and the response is encoded once.
         """
-        order = self._orders.from_bytes(caller, request)
-        return await self._sharing.answer((caller.tenant, request), partial(self._encoded, caller, order))
+        checked = self._validator.from_bytes(caller, request)
+        return await self._coalescer.run((caller.tenant, request), partial(self._encoded, caller, checked))
 
-    async def _encoded(self, caller: Caller, order: Order) -> bytes:
-        response = CompileResponse(results=await self._store.compile(order))
+    async def _encoded(self, caller: Caller, checked: CheckedRequest) -> bytes:
+        response = CompileResponse(results=await self._store.compile(checked))
         data = response.SerializeToString()
-        if len(data) <= packing.RESPONSE_BYTES:
+        if len(data) <= message_size.RESPONSE_BYTES:
             return data
         await self.fit(caller, response)
         return response.SerializeToString()
 
     async def check(self, caller: Caller, request: CompileRequest) -> None:
-        """Refuse a wrong request, and queue nothing."""
-        order = self._orders.batch_entry(caller, request)
-        await self._store.compiler(order.steps[0].options.compiler_version)
+        """Validate a request without queueing anything."""
+        checked = self._validator.batch_entry(caller, request)
+        await self._store.compiler(checked.steps[0].options.compiler_version)
 
     async def compile_entry(self, caller: Caller, request: CompileRequest) -> CompileResponse:
-        """Compile one of many. A rate or a full queue delays it, and its response may be of any size."""
-        order = self._orders.batch_entry(caller, request)
+        """Compile a batch entry. It waits out a rate limit or a full queue, and may return any size."""
+        checked = self._validator.batch_entry(caller, request)
         if caller.rate:
-            await caller.rate.take_patiently()
+            await caller.rate.wait_and_take()
         while True:
             try:
-                return CompileResponse(results=await self._store.compile(order))
+                return CompileResponse(results=await self._store.compile(checked))
             except FullError as error:
-                # Spread out, so that a window of waiting entries does not come back as one.
+                # The jitter keeps a window of waiting entries from retrying all at once.
                 await asyncio.sleep(error.retry_seconds * random.uniform(0.2, 1.8))
 
     async def fit(self, caller: Caller, response: CompileResponse) -> None:
-        await packing.fit(response, partial(self._store.put, caller.tenant))
+        await message_size.fit(response, partial(self._store.put, caller.tenant))
 
     async def submit(self, caller: Caller, request: CompileRequest, needs_watcher: bool) -> str:
-        return await self._store.submit(self._orders.single(caller, request), needs_watcher)
+        return await self._store.submit(self._validator.single(caller, request), needs_watcher)
 
     async def watch(self, caller: Caller, submission: str) -> AsyncGenerator[WatchResponse]:
         async with aclosing(self._store.watch(caller.tenant, _checked_id(submission))) as events:
@@ -86,7 +86,7 @@ class Farm:
                     await self.fit(caller, event.response)
                     yield event
                 else:
-                    for progress in packing.split_progress(event.progress):
+                    for progress in message_size.split_progress(event.progress):
                         yield WatchResponse(progress=progress)
 
     async def cancel(self, caller: Caller, submission: str) -> None:
@@ -134,7 +134,7 @@ class Farm:
 
 
 def _checked_id(submission: str) -> str:
-    """An id becomes part of a Redis key."""
+    """Validate a submission's id, which becomes part of a Redis key."""
     if not re.fullmatch(r"[\w-]{1,64}", submission, re.ASCII):
         raise UnknownSubmissionError(f"{submission[:80]!r} is not an id that Submit gave")
     return submission

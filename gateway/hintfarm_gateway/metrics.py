@@ -1,4 +1,4 @@
-"""Prometheus metrics. The farm's figures lie in Redis, and are read at each scrape."""
+"""Exports Prometheus metrics. The farm's counters are in Redis, and are read at each scrape."""
 
 import asyncio
 from collections import Counter as Tally
@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from hintfarm_core.v1.compile_pb2 import FailureKind
 from hintfarm_core.v1.status_pb2 import GetStatusResponse
 from hintfarm_store.errors import StoreError
-from hintfarm_store.figures import Figures, Histogram
+from hintfarm_store.metrics import Histogram, Metrics
 from hintfarm_store.store import Store
 
 REFUSALS = Counter("hintfarm_refusals", "Calls and batch entries that this gateway refused.", ["code"])
@@ -24,14 +24,14 @@ _NO_EVENTS = dict.fromkeys(("accepted", "joined", "refused", "cancelled", "reque
 
 
 class FarmCollector(Collector):
-    """Made on the store's event loop, and scraped from another thread."""
+    """Reads the metrics on the store's event loop, on behalf of the thread that is being scraped."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._loop = asyncio.get_running_loop()
 
     def describe(self) -> Iterable[Metric]:
-        # Without this, registering would scrape, and wait for the loop on the loop.
+        # Without this, registering would call `collect` on the event loop, and deadlock.
         return ()
 
     def collect(self) -> Iterator[Metric]:
@@ -45,7 +45,7 @@ class FarmCollector(Collector):
         yield from metrics
 
     async def _read(self) -> list[Metric]:
-        return [*_gauges(await self._store.status()), *_totals(await self._store.figures())]
+        return [*_gauges(await self._store.status()), *_totals(await self._store.metrics())]
 
 
 def _gauges(status: GetStatusResponse) -> Iterator[Metric]:
@@ -73,18 +73,18 @@ def _gauges(status: GetStatusResponse) -> Iterator[Metric]:
     yield GaugeMetricFamily("hintfarm_warnings", "Warnings in `hintfarm status`.", len(status.warnings))
 
 
-def _totals(figures: Figures) -> Iterator[Metric]:
-    yield _counter("cache_hits", "Results found in the cache.", "kind", figures.hits)
-    yield _counter("cache_misses", "Results not found in the cache.", "kind", figures.misses)
+def _totals(metrics: Metrics) -> Iterator[Metric]:
+    yield _counter("cache_hits", "Results found in the cache.", "kind", metrics.hits)
+    yield _counter("cache_misses", "Results not found in the cache.", "kind", metrics.misses)
     yield _counter(
-        "compile_seconds_saved", "What the hits had cost to compile.", "kind", figures.saved_seconds
+        "compile_seconds_saved", "What the hits had cost to compile.", "kind", metrics.saved_seconds
     )
-    yield _counter("steps_run", "Compiler processes that have ended.", "kind", figures.steps_run)
-    yield _counter("stage_seconds", "Time in each stage of the pipelines.", "stage", figures.stage_seconds)
-    yield _counter("failures", "Targets that failed.", "kind", {**_NO_FAILURES, **figures.failures})
-    yield _counter("job_events", "What happened to jobs.", "event", {**_NO_EVENTS, **figures.jobs})
-    yield _histogram("step_seconds", "The time of a compiler process.", "kind", figures.step_seconds)
-    yield _histogram("queue_wait_seconds", "The wait for a worker.", "priority", figures.queue_wait_seconds)
+    yield _counter("steps_run", "Compiler processes that have ended.", "kind", metrics.steps_run)
+    yield _counter("stage_seconds", "Time in each stage of the pipelines.", "stage", metrics.stage_seconds)
+    yield _counter("failures", "Targets that failed.", "kind", {**_NO_FAILURES, **metrics.failures})
+    yield _counter("job_events", "What happened to jobs.", "event", {**_NO_EVENTS, **metrics.jobs})
+    yield _histogram("step_seconds", "The time of a compiler process.", "kind", metrics.step_seconds)
+    yield _histogram("queue_wait_seconds", "The wait for a worker.", "priority", metrics.queue_wait_seconds)
 
 
 def _counter(name: str, text: str, label: str, values: Mapping[str, float]) -> Metric:

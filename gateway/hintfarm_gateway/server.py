@@ -1,4 +1,4 @@
-"""The gateway's process: listen, keep health true, and drain at the end."""
+"""Runs the gateway's process: it listens, publishes its health, and drains on shutdown."""
 
 import asyncio
 import errno
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 _TICK_SECONDS = 0.25
 _STUCK_SECONDS = 30
 _OPTIONS = (
-    # Otherwise a second gateway binds the same port without a word, and takes half of the callers.
+    # Otherwise a second gateway binds the same port silently, and takes half of the callers.
     ("grpc.so_reuseport", 0),
     ("grpc.max_receive_message_length", MESSAGE_BYTES),
     # A caller that vanished without closing its connection must not keep its jobs alive.
@@ -76,10 +76,10 @@ class _Gateway:
                 REGISTRY.register(FarmCollector(self._store))
                 stack.enter_context(serving_admin(address, {"/healthz": self._alive, "/readyz": self._ready}))
             server = await self._start()
-            # What start-up made lives for good, so no collection need stall a call to look at it.
+            # Objects made at start-up are never freed, so keep them out of every garbage collection.
             gc.freeze()
             try:
-                await self._keep_watch()
+                await self._monitor()
             finally:
                 log.info("draining", seconds=self._settings.drain_seconds)
                 await self._health.enter_graceful_shutdown()
@@ -103,7 +103,7 @@ class _Gateway:
             log.warning("serving a network without " + ("authentication" if settings.tls else "TLS"))
         return server
 
-    async def _keep_watch(self) -> None:
+    async def _monitor(self) -> None:
         while not self._stopping.is_set():
             self._ticked_at = time.monotonic()
             await self._publish_health()
@@ -140,7 +140,7 @@ class _Gateway:
 
 
 def _listen(server: grpc.aio.Server, address: Address, tls: Tls | None) -> Address:
-    """Bind, and give the address with the port that the system chose for 0."""
+    """Bind, and return the address, with the port that the system chose if it was 0."""
     try:
         _check_free(address)
         if tls is None:
@@ -160,15 +160,15 @@ def _listen(server: grpc.aio.Server, address: Address, tls: Tls | None) -> Addre
 
 
 def _check_free(address: Address) -> None:
-    """gRPC replaces a live Unix socket, and is content when it gets one of a name's several addresses."""
+    """Fail if the address is in use. gRPC would replace a live socket, or bind only some of a name's IPs."""
     if address.path:
         with socket.socket(socket.AF_UNIX) as probe:
             if probe.connect_ex(address.path) == 0:
                 raise OSError(errno.EADDRINUSE, "Address already in use")
         return
-    for family, *_, place in socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM):
+    for family, *_, endpoint in socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM):
         try:
-            socket.create_server(place, family=family).close()
+            socket.create_server(endpoint, family=family).close()
         except OSError as error:
             if error.errno in (errno.EADDRINUSE, errno.EACCES):
                 raise

@@ -1,6 +1,6 @@
 """FarmService: each call is admitted, decoded and handed to the farm, and each refusal becomes a status.
 
-The handlers take and give encoded messages. So nothing is decoded for a caller who is not let in, and a
+The handlers take and return encoded messages. So nothing is decoded for an unauthenticated caller, and a
 message that does not decode is refused like any other wrong request.
 """
 
@@ -22,10 +22,10 @@ from hintfarm_gateway.caller import ANONYMOUS, Caller
 from hintfarm_gateway.compare import compare
 from hintfarm_gateway.errors import UnauthenticatedError
 from hintfarm_gateway.farm import Farm
-from hintfarm_gateway.orders import decode
 from hintfarm_gateway.statuses import status_of
 from hintfarm_gateway.tenants import Tenants
-from hintfarm_gateway.window import answers_to
+from hintfarm_gateway.validation import decode
+from hintfarm_gateway.window import map_unordered
 from hintfarm_store.errors import UnavailableError
 
 log = structlog.get_logger()
@@ -123,7 +123,7 @@ class Service:
         return api.CancelResponse().SerializeToString()
 
     def _compile_batch(self, caller: Caller, entries: AsyncIterator[bytes]) -> AsyncGenerator[Message]:
-        return answers_to(entries, partial(self._batch_entry, caller), self._farm.settings.batch_window)
+        return map_unordered(entries, partial(self._batch_entry, caller), self._farm.settings.batch_window)
 
     async def _batch_entry(self, caller: Caller, data: bytes) -> api.CompileBatchResponse:
         entry = decode(api.CompileBatchRequest, data)
@@ -171,7 +171,7 @@ class Service:
 
 
 def _authenticate(tenants: Tenants, context: Context) -> Caller:
-    """A token decides where there is one, so that callers behind one proxy's certificate stay apart."""
+    """Identify the caller. A token overrides a certificate, to tell callers behind one proxy apart."""
     for key, value in context.invocation_metadata() or ():
         if key == "authorization":
             scheme, _, token = str(value).strip().partition(" ")

@@ -1,4 +1,4 @@
-"""A gateway's settings, checked as a whole before it listens."""
+"""Holds a gateway's settings, and validates them together before it listens."""
 
 import ipaddress
 import os
@@ -34,7 +34,7 @@ class Address:
 
     @property
     def local(self) -> bool:
-        """Only this machine can connect."""
+        """Say whether only this machine can connect."""
         try:
             return ipaddress.ip_address(self.host).is_loopback
         except ValueError:

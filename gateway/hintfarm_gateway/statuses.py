@@ -1,4 +1,4 @@
-"""From the farm's refusals to gRPC statuses."""
+"""Maps the farm's exceptions to gRPC statuses."""
 
 import math
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class Status(NamedTuple):
 
 
 def status_of(error: Exception) -> Status:
-    """Give the status for an exception, and count it."""
+    """Return the status for an exception, and count it in the metrics."""
     code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), StatusCode.INTERNAL)
     _COUNTS[code].inc()
     if code is StatusCode.INTERNAL:
@@ -53,7 +53,7 @@ def status_of(error: Exception) -> Status:
 
 
 def _shortened(message: str) -> str:
-    """Cut from the middle, where a message quotes the request: the cause stands at its end."""
+    """Shorten a message in the middle, where it quotes the request, to keep the cause at its end."""
     data = message.encode(errors="replace")
     if len(data) > _MESSAGE_BYTES:
         data = data[: _MESSAGE_BYTES // 2] + b" ... " + data[-_MESSAGE_BYTES // 2 :]

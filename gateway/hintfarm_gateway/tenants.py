@@ -1,4 +1,4 @@
-"""The tenants file: who may call, with which credentials, and within which limits."""
+"""Reads the tenants file, which says who may call, with which credentials, and within which limits."""
 
 import hashlib
 import math
@@ -53,7 +53,7 @@ class Tenants:
         raise UnauthenticatedError("the farm does not know this token")
 
     def with_certificate(self, names: Iterable[str]) -> Caller:
-        """Give the tenant of the first name that has one. TLS has already verified the certificate."""
+        """Return the tenant of the first name that has one. TLS has already verified the certificate."""
         for name in names:
             if caller := self._by_certificate.get(name):
                 return caller
@@ -69,8 +69,8 @@ class Tenants:
             caller = Caller(
                 name, fields["operator"], RateLimit(fields["requests_per_second"]), fields["jobs_in_flight"]
             )
-            _claim(self._by_token, (text.lower() for text in fields["token_sha256"]), caller, "token")
-            _claim(self._by_certificate, fields["certificates"], caller, "certificate name")
+            _assign(self._by_token, (text.lower() for text in fields["token_sha256"]), caller, "token")
+            _assign(self._by_certificate, fields["certificates"], caller, "certificate name")
         except ValueError as error:
             raise ValueError(f"tenants.{name}: {error}") from None
 
@@ -113,7 +113,7 @@ def _refuse_unknown(table: dict[str, Any], known: Iterable[str]) -> None:
         raise ValueError(f"unknown key {min(unknown)!r}; the keys are {', '.join(known)}")
 
 
-def _claim(owners: dict[str, Caller], credentials: Iterable[str], caller: Caller, noun: str) -> None:
+def _assign(owners: dict[str, Caller], credentials: Iterable[str], caller: Caller, noun: str) -> None:
     for credential in credentials:
         if (owner := owners.setdefault(credential, caller)) is not caller:
             raise ValueError(f"shares a {noun} with tenants.{owner.tenant}")

@@ -1,4 +1,4 @@
-"""Work on a stream of any length in bounded memory."""
+"""Processes a stream of any length concurrently, in bounded memory."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Coroutine
@@ -10,15 +10,15 @@ T = TypeVar("T")
 _WINDOW_BYTES = 64 * 2**20
 
 
-async def answers_to(
+async def map_unordered(
     entries: AsyncIterable[bytes], answer: Callable[[bytes], Coroutine[Any, Any, T]], window: int
 ) -> AsyncGenerator[T]:
     """Answer up to `window` entries at a time, and yield each answer when it is ready.
 
-    An entry keeps its place until its answer has been taken, so a slow reader slows the writer. A large
-    entry takes several places. An exception ends the stream, and with it the unfinished work.
+    An entry keeps its permit until its answer has been taken, so a slow reader slows the writer. A large
+    entry takes several permits. An exception ends the stream, and with it the unfinished work.
     """
-    places = asyncio.Semaphore(window)
+    permits = asyncio.Semaphore(window)
     unanswered: dict[asyncio.Task[T], int] = {}
     # None stands for the reader.
     ended: asyncio.Queue[asyncio.Task[T] | None] = asyncio.Queue()
@@ -27,7 +27,7 @@ async def answers_to(
         async for entry in entries:
             weight = min(window, 1 + len(entry) * window // _WINDOW_BYTES)
             for _ in range(weight):
-                await places.acquire()
+                await permits.acquire()
             task = asyncio.create_task(answer(entry))
             unanswered[task] = weight
             task.add_done_callback(ended.put_nowait)
@@ -43,7 +43,7 @@ async def answers_to(
                 continue
             yield task.result()
             for _ in range(unanswered.pop(task)):
-                places.release()
+                permits.release()
     finally:
         unfinished = [reader, *unanswered]
         for each in unfinished:

@@ -1,1 +1,1 @@
-"""Every Redis key and script of a farm: blobs, results, jobs and leases."""
+"""Keeps a farm's blobs, results, jobs and leases in Redis, and owns every key and script."""

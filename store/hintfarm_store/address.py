@@ -1,4 +1,4 @@
-"""Where a Redis is."""
+"""Parses a Redis URL."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -31,39 +31,39 @@ class Address:
 
     @classmethod
     def parse(cls, url: str) -> Self:
-        """Raises ValueError, with a message that does not repeat the URL."""
+        """Parse a URL. Raises ValueError with a message that never quotes it, as it may hold a password."""
         try:
             return cls._parse(url.strip())
         except ValueError as error:
             # The parser's own messages can quote a piece of a password.
-            detail = error if isinstance(error, _Mistake) else _MALFORMED
+            detail = error if isinstance(error, _UrlError) else _MALFORMED
             raise ValueError(f"not a valid Redis URL: {detail}") from None
 
     @classmethod
     def _parse(cls, url: str) -> Self:
         scheme, _, rest = url.partition("://")
         if (scheme := scheme.lower()) not in _SCHEMES:
-            raise _Mistake(f"it must start with one of {', '.join(f'{each}://' for each in _SCHEMES)}")
+            raise _UrlError(f"it must start with one of {', '.join(f'{each}://' for each in _SCHEMES)}")
         parts = urlsplit(f"//{rest}")
-        login, at, places = parts.netloc.rpartition("@")
+        login, at, authority = parts.netloc.rpartition("@")
         options = parse_url(urlunsplit(("redis", f"{login}{at}host", "", parts.query, "")))  # type: ignore[no-untyped-call]
         hosts, path, service, db = [], "", "", parts.path.strip("/")
         if scheme == "unix":
-            path, db = parse_url(f"unix://{places}{parts.path}").get("path", ""), ""  # type: ignore[no-untyped-call]
-            if places or not path:
-                raise _Mistake("a socket's path is absolute, as in unix:///run/redis.sock")
+            path, db = parse_url(f"unix://{authority}{parts.path}").get("path", ""), ""  # type: ignore[no-untyped-call]
+            if authority or not path:
+                raise _UrlError("a socket's path is absolute, as in unix:///run/redis.sock")
         elif scheme.endswith("+sentinel"):
-            hosts = [_host(place, 26379) for place in places.split(",")]
+            hosts = [_host(endpoint, 26379) for endpoint in authority.split(",")]
             service, _, db = db.partition("/")
             if not service:
-                raise _Mistake("name the service, as in redis+sentinel://HOST:26379/SERVICE")
+                raise _UrlError("name the service, as in redis+sentinel://HOST:26379/SERVICE")
         else:
-            hosts = [_host(places, 6379)]
+            hosts = [_host(authority, 6379)]
         secure = scheme.startswith("rediss")
         if not {"host", *_OPTIONS}.issuperset(options):
-            raise _Mistake(f"its query may set only {', '.join(_OPTIONS)}")
+            raise _UrlError(f"its query may set only {', '.join(_OPTIONS)}")
         if not secure and options.keys() & _TLS:
-            raise _Mistake("the ssl_ options need rediss://")
+            raise _UrlError("the ssl_ options need rediss://")
         return cls(
             hosts=tuple(hosts),
             path=path,
@@ -76,7 +76,7 @@ class Address:
 
     @property
     def tls_options(self) -> dict[str, Any]:
-        """For redis-py's `Redis` and `Sentinel`."""
+        """Return the TLS keyword arguments for redis-py's `Redis` and `Sentinel`."""
         return {} if self.tls is None else {"ssl": True, **self.tls}
 
     @property
@@ -84,16 +84,16 @@ class Address:
         return [self.tls_options[name] for name in _FILES if name in self.tls_options]
 
     def __str__(self) -> str:
-        place = self.path or ",".join(f"{host}:{port}" for host, port in self.hosts)
-        return f"{place}/{self.service}" if self.service else place
+        endpoint = self.path or ",".join(f"{host}:{port}" for host, port in self.hosts)
+        return f"{endpoint}/{self.service}" if self.service else endpoint
 
 
-class _Mistake(ValueError):
+class _UrlError(ValueError):
     pass
 
 
-def _host(place: str, default_port: int) -> tuple[str, int]:
-    parts = urlsplit(f"//{place}")
+def _host(endpoint: str, default_port: int) -> tuple[str, int]:
+    parts = urlsplit(f"//{endpoint}")
     if not parts.hostname:
-        raise _Mistake("it names no host")
+        raise _UrlError("it names no host")
     return parts.hostname, parts.port or default_port

@@ -1,4 +1,4 @@
-"""What a gateway's and a worker's side of the store share: the two servers, and the reaper."""
+"""Holds what gateways and workers both need: the jobs' Redis, the cache's Redis, and the reaper."""
 
 from typing import Any
 
@@ -8,42 +8,42 @@ from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, FAILURE_KIND_WOR
 from hintfarm_store.address import Address
 from hintfarm_store.blobs import Blobs
 from hintfarm_store.errors import StoreError
-from hintfarm_store.needs import ending_of, failed
 from hintfarm_store.results import Results
-from hintfarm_store.schema import ATTEMPTS, USUAL_TIMING, Timing, jobs_script
+from hintfarm_store.schema import ATTEMPTS, DEFAULT_TIMING, Timing, jobs_script
+from hintfarm_store.script_arguments import completion_of, failed
 from hintfarm_store.server import Server
 
 log = structlog.get_logger()
 
 RETIRED = "the workers with this build of the compiler left the farm before the job had ended; ask again"
 _WORKER_LOST = f"{ATTEMPTS} workers in a row died or stopped answering while they ran this job"
-_ENDINGS = {
-    "worker_lost": ending_of(failed(FAILURE_KIND_WORKER_LOST, _WORKER_LOST)),
-    "retired": ending_of(failed(FAILURE_KIND_INTERNAL, RETIRED)),
+_COMPLETIONS = {
+    "worker_lost": completion_of(failed(FAILURE_KIND_WORKER_LOST, _WORKER_LOST)),
+    "retired": completion_of(failed(FAILURE_KIND_INTERNAL, RETIRED)),
 }
 
 
 class Backend:
-    def __init__(self, redis: str, cache_redis: str | None, timing: Timing = USUAL_TIMING) -> None:
+    def __init__(self, redis: str, cache_redis: str | None, timing: Timing = DEFAULT_TIMING) -> None:
         self.timing = timing
         self.jobs = Server(Address.parse(redis))
         cache = Address.parse(cache_redis or redis)
         self.cache = self.jobs if cache == self.jobs.address else Server(cache)
-        # Beside the jobs, where they can be held for as long as a job needs them.
+        # Inputs are in the jobs' Redis, where a job can protect them from eviction.
         self.inputs = Blobs(self.jobs)
         self.results = Results(self.cache)
         # None until the first contact has been tried.
         self.reachable: bool | None = None
-        # Of the jobs' Redis. A gateway keeps it up to date.
+        # The jobs' Redis's `maxmemory`. A gateway's heartbeat refreshes it.
         self.max_memory = 0
         self._script = jobs_script(timing)
 
     async def run(self, operation: str, argument: object = 0) -> Any:
         return await self.jobs.run(self._script, operation, argument)
 
-    async def tend(self) -> None:
-        """Do one tick's share of the farm's upkeep, and see whether both servers answer."""
-        for job, worker, attempt in await self.run("reap", _ENDINGS):
+    async def run_reaper(self) -> None:
+        """Run one pass of the reaper, and check that both servers answer."""
+        for job, worker, attempt in await self.run("reap", _COMPLETIONS):
             log.warning("lease expired", job=job.decode(), worker=worker.decode(), attempt=int(attempt))
         if self.cache is not self.jobs:
             await self.cache.command("PING")
@@ -60,7 +60,7 @@ class Backend:
         self.reachable = False
 
     async def warnings(self) -> list[str]:
-        """The settings of Redis that put jobs at risk."""
+        """Describe each setting of Redis that puts jobs at risk."""
         jobs = await self.jobs.info()
         cache = jobs if self.cache is self.jobs else await self.cache.info()
         policy = jobs.get("maxmemory_policy", "")

@@ -1,4 +1,4 @@
-"""Bytes under their digest: chunked, compressed, and checked on the way in and out."""
+"""Stores bytes under their digest: chunked, compressed, and verified on each write and read."""
 
 import asyncio
 import hashlib
@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_store.compression import CorruptFrameError, compress, decompress
 from hintfarm_store.errors import (
     DamagedBlobError,
     FullError,
@@ -16,7 +17,6 @@ from hintfarm_store.errors import (
     TooLargeError,
     WrongDigestError,
 )
-from hintfarm_store.packing import BrokenFrameError, pack, unpack
 from hintfarm_store.schema import CACHE_SCRIPT, CHUNK_BYTES, blob_key, staging_key
 from hintfarm_store.server import Server
 
@@ -47,18 +47,18 @@ class Blobs:
             [frame] = [frame async for frame in frames]
             return {"key": key, "chunk": frame}
         # Redis would evict everything else to make room for one large value, and then that value too.
-        room = await self._server.max_memory() // 2
+        limit = await self._server.max_memory() // 2
         staged, chunks, stored = staging_key(secrets.token_hex(12)), 0, 0
         sending: asyncio.Task[None] | None = None
         try:
             async for frame in frames:
-                if room and (stored := stored + len(frame)) > room:
+                if limit and (stored := stored + len(frame)) > limit:
                     raise TooLargeError(
                         f"a blob of {digest.size:,} bytes would fill more than half of Redis's memory "
-                        f"({2 * room:,} bytes); raise its maxmemory"
+                        f"({2 * limit:,} bytes); raise its maxmemory"
                     )
-                place = {"key": staged, "index": chunks}
-                sending = asyncio.create_task(self._server.run(CACHE_SCRIPT, "stage", place, frame))
+                position = {"key": staged, "index": chunks}
+                sending = asyncio.create_task(self._server.run(CACHE_SCRIPT, "stage", position, frame))
                 await asyncio.shield(sending)
                 chunks += 1
         except BaseException:
@@ -67,14 +67,14 @@ class Blobs:
         return {"key": key, "staged": staged, "chunks": chunks}
 
     async def _discard(self, staged: str, sending: asyncio.Task[None] | None) -> None:
-        """A chunk that is still on its way would bring the key back, so it is waited for."""
+        """Delete a staged blob. A chunk still in flight would recreate the key, so wait for it first."""
         if sending:
             await asyncio.gather(sending, return_exceptions=True)
         with suppress(StoreError):
             await self._server.command("UNLINK", staged)
 
     async def read(self, tenant: str, digest: Digest, first: bytes | None = None) -> AsyncGenerator[bytes]:
-        """Give a blob's chunks. The last one comes only once the whole has matched the digest."""
+        """Yield a blob's chunks. The last one is yielded only after the whole blob has matched the digest."""
         key, hasher = blob_key(tenant, digest), hashlib.sha256()
         last = max(digest.size - 1, 0) // CHUNK_BYTES
         for index in range(last + 1):
@@ -82,10 +82,10 @@ class Blobs:
             if frame is None and index == 0:
                 raise MissingBlobError(f"the blob {digest.sha256} of {digest.size} bytes is not in the store")
             try:
-                chunk = await _work(digest.size, _open, frame or b"", hasher)
+                chunk = await _offload(digest.size, _decompress_and_hash, frame or b"", hasher)
                 if index == last and hasher.hexdigest() != digest.sha256:
-                    raise BrokenFrameError
-            except BrokenFrameError:
+                    raise CorruptFrameError
+            except CorruptFrameError:
                 await self.drop(tenant, digest)
                 raise DamagedBlobError(f"the blob {digest.sha256} was damaged, and is gone now") from None
             yield chunk
@@ -93,7 +93,7 @@ class Blobs:
     async def read_each(
         self, tenant: str, digests: Sequence[Digest]
     ) -> AsyncIterator[tuple[Digest, AsyncIterator[bytes]]]:
-        """Like `read` on each, with the small blobs in one round trip."""
+        """Read several blobs as `read` does, fetching the small ones in one round trip."""
         for batch in _batches(digests):
             keys = [blob_key(tenant, digest) for digest in batch]
             firsts = await self._server.run(CACHE_SCRIPT, "first_chunks", keys)
@@ -104,14 +104,14 @@ class Blobs:
         await self._server.command("UNLINK", blob_key(tenant, digest))
 
 
-async def whole(data: bytes) -> AsyncIterator[bytes]:
+async def as_stream(data: bytes) -> AsyncIterator[bytes]:
     yield data
 
 
 def join_frames(digest: Digest, frames: Sequence[bytes]) -> bytes:
-    data = b"".join([unpack(frame, CHUNK_BYTES) for frame in frames])
+    data = b"".join([decompress(frame, CHUNK_BYTES) for frame in frames])
     if hashlib.sha256(data).hexdigest() != digest.sha256:
-        raise BrokenFrameError
+        raise CorruptFrameError
     return data
 
 
@@ -122,26 +122,26 @@ async def _frames(digest: Digest, pieces: AsyncIterable[bytes]) -> AsyncIterator
             raise WrongDigestError(f"more bytes came than the {digest.size} that the digest names")
         waiting += piece
         while len(waiting) > CHUNK_BYTES:
-            yield await _work(digest.size, _seal, bytes(waiting[:CHUNK_BYTES]), hasher)
+            yield await _offload(digest.size, _hash_and_compress, bytes(waiting[:CHUNK_BYTES]), hasher)
             del waiting[:CHUNK_BYTES]
-    frame = await _work(digest.size, _seal, bytes(waiting), hasher)
+    frame = await _offload(digest.size, _hash_and_compress, bytes(waiting), hasher)
     if (hasher.hexdigest(), size) != (digest.sha256, digest.size):
         raise WrongDigestError(f"the {size} bytes that came do not match the digest {digest.sha256}")
     yield frame
 
 
-def _seal(chunk: bytes, hasher: "hashlib._Hash") -> bytes:
+def _hash_and_compress(chunk: bytes, hasher: "hashlib._Hash") -> bytes:
     hasher.update(chunk)
-    return pack(chunk)
+    return compress(chunk)
 
 
-def _open(frame: bytes, hasher: "hashlib._Hash") -> bytes:
-    chunk = unpack(frame, CHUNK_BYTES)
+def _decompress_and_hash(frame: bytes, hasher: "hashlib._Hash") -> bytes:
+    chunk = decompress(frame, CHUNK_BYTES)
     hasher.update(chunk)
     return chunk
 
 
-async def _work(size: int, function: Callable[..., T], *arguments: object) -> T:
+async def _offload(size: int, function: Callable[..., T], *arguments: object) -> T:
     return function(*arguments) if size < _THREAD_BYTES else await asyncio.to_thread(function, *arguments)
 
 

@@ -1,10 +1,10 @@
-"""The exceptions that the store raises. No Redis exception passes its boundary."""
+"""The store's exceptions. Its callers never see one of redis-py's."""
 
 from hintfarm_core.errors import Error
 
 
 class StoreError(Error):
-    """The base of the store's exceptions. Each message is fit for the caller to read."""
+    """The base of the store's exceptions. Each message is safe to show to a caller."""
 
 
 class UnavailableError(StoreError):
@@ -22,7 +22,7 @@ class TooLargeError(StoreError):
 
 
 class UnknownCompilerError(StoreError):
-    """No worker has the compiler version. The message lists those on offer."""
+    """No worker has the compiler version. The message lists the available ones."""
 
 
 class UnknownSubmissionError(StoreError):

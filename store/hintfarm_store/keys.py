@@ -19,7 +19,7 @@ def _digest(digest: Digest) -> str:
 
 
 # The inputs, such as `source`, follow these under their roles. Two of a step's fields are left out:
-# `label` is only shown, and `options.compiler_version` is a wish that the `compiler` parts make exact.
+# `label` is only shown, and `options.compiler_version` is covered by the compiler that it resolves to.
 _STEP_PARTS: dict[str, Callable[[Step], str]] = {
     "step": kind_name,
     "target": lambda step: step.target,
@@ -58,5 +58,5 @@ def key_table(tenant: str, compiler: Compiler, step: Step) -> CacheKey:
 
 
 def toolchain_of(compiler: Compiler) -> str:
-    """What jobs are routed by: exactly the parts of their key that a worker brings."""
+    """Return the id that routes jobs to workers: a hash of the key parts that a worker determines."""
     return _hash([compiler.version, compiler.build, compiler.pipeline_revision])[:16]

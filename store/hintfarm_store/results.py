@@ -1,4 +1,4 @@
-"""The cache of results. A result counts only while each of its blobs is there."""
+"""Caches results. A result is a hit only while all of its blobs exist."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_store.blobs import EVICTED_AT_ONCE, Blobs, Prepared, join_frames
+from hintfarm_store.compression import CorruptFrameError, compress_result, decompress_result
 from hintfarm_store.errors import FullError
-from hintfarm_store.packing import BrokenFrameError, pack_result, unpack_result
 from hintfarm_store.schema import CACHE_SCRIPT, blob_key, result_key, tenant_pattern
 from hintfarm_store.server import Server
 
@@ -32,9 +32,9 @@ class Results:
         names = [result_key(tenant, key) for key in keys]
         argument = {"keys": names, "room": inline_bytes, "not_before": not_before}
         rows = await self._server.run(CACHE_SCRIPT, "look_up", argument)
-        return [row and await self._open(tenant, name, row) for name, row in zip(names, rows, strict=True)]
+        return [row and await self._decode(tenant, name, row) for name, row in zip(names, rows, strict=True)]
 
-    async def keep(
+    async def put(
         self, tenant: str, result: TargetResult, blobs: Sequence[Prepared], seconds: float, stamp: int
     ) -> None:
         """Store a result's blobs, and then the result under its key unless it is a failure."""
@@ -47,9 +47,9 @@ class Results:
             for kernel in hit.kernels:
                 kernel.cached = True
             names = [(blob_key(tenant, each.digest), each.digest.size) for each in result.artifacts]
-            argument |= {"key": result_key(tenant, result.key.sha256), "result": pack_result(hit)}
+            argument |= {"key": result_key(tenant, result.key.sha256), "result": compress_result(hit)}
             argument |= {"names": names, "seconds": seconds, "stamp": stamp}
-        if not await self._server.run(CACHE_SCRIPT, "keep", argument):
+        if not await self._server.run(CACHE_SCRIPT, "put_result", argument):
             raise FullError(EVICTED_AT_ONCE)
 
     async def purge(self, tenant: str, keys: Sequence[str] | None) -> int:
@@ -63,16 +63,16 @@ class Results:
             await self._server.run(CACHE_SCRIPT, "drop_unheld", found)
         return dropped
 
-    async def _open(self, tenant: str, name: str, row: list[Any]) -> Hit | None:
+    async def _decode(self, tenant: str, name: str, row: list[Any]) -> Hit | None:
         packed, seconds, *contents = row
         suspect = name
         try:
-            result = unpack_result(packed)
+            result = decompress_result(packed)
             for artifact, frames in zip(result.artifacts, contents, strict=False):
                 if frames:
                     suspect = blob_key(tenant, artifact.digest)
                     artifact.data = join_frames(artifact.digest, frames)
-        except BrokenFrameError:
+        except CorruptFrameError:
             await self._server.command("UNLINK", suspect)
             return None
         return Hit(result, float(seconds or 0), packed)

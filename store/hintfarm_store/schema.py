@@ -1,4 +1,4 @@
-"""The names and constants that Python shares with the scripts. lua/schema.lua lists every key."""
+"""Defines the key names and constants that Python shares with the Lua. lua/schema.lua lists every key."""
 
 import base64
 import hashlib
@@ -9,7 +9,7 @@ from importlib.resources import files
 from urllib.parse import quote
 
 from hintfarm_core.v1.blob_pb2 import Digest
-from hintfarm_store.figures import BUCKETS
+from hintfarm_store.metrics import BUCKETS
 
 FORMAT = 1
 PREFIX = f"hintfarm:{FORMAT}:"
@@ -25,13 +25,13 @@ ATTEMPTS = 3
 BATCH_PASSES = 8
 
 _HOUR_MS = 3_600_000
-# What bounds the cache is Redis's memory. The TTL is there to mark an entry as one that may be evicted.
+# Redis's memory bounds the cache. The TTL marks an entry as evictable under `volatile-lru`.
 _CACHE_MS = 90 * 24 * _HOUR_MS
 
 
 @dataclass(frozen=True)
 class Timing:
-    """In seconds. The same in all of a farm's processes; only tests change it."""
+    """The intervals of a farm, in seconds. All of its processes must agree, so only tests change them."""
 
     # Between heartbeats, and between the reaper's passes.
     tick: float = 1
@@ -44,12 +44,12 @@ class Timing:
     absent: float = 30
 
 
-USUAL_TIMING = Timing()
+DEFAULT_TIMING = Timing()
 
 
 @lru_cache(maxsize=1024)
 def tenant_name(tenant: str) -> str:
-    """A tenant's name without the characters that mean something in a key or a SCAN pattern."""
+    """Escape the characters of a tenant's name that are special in a key or a SCAN pattern."""
     return quote(tenant, safe="")
 
 
@@ -75,26 +75,23 @@ def staging_key(name: str) -> str:
 
 
 class Script:
-    """Some of the files in lua/, in a row behind the constants that they use."""
+    """A Redis script: its constants, then the named files of lua/, concatenated."""
 
     def __init__(self, *names: str, **constants: str | float) -> None:
-        constants |= {"PREFIX": f"'{PREFIX}'", "CHUNK_BYTES": CHUNK_BYTES}
-        constants |= {"CACHE_MS": _CACHE_MS, "INPUT_MS": _HOUR_MS}
+        constants |= {"PREFIX": f"'{PREFIX}'", "CACHE_MS": _CACHE_MS, "INPUT_MS": _HOUR_MS}
         head = " ".join(f"local {name} = {value}" for name, value in constants.items())
-        body = [
-            (files(__package__) / "lua" / f"{name}.lua").read_text("utf-8") for name in ("schema", *names)
-        ]
+        body = [files(__package__).joinpath(f"lua/{name}.lua").read_text("utf-8") for name in names]
         self.text = "\n".join([head, *body, "return operations[ARGV[1]](cmsgpack.unpack(ARGV[2]))"])
         self.sha1 = hashlib.sha1(self.text.encode(), usedforsecurity=False).hexdigest()
 
 
-# Apart from the jobs' script, which defines all its functions anew on each call, because a hit runs it.
-CACHE_SCRIPT = Script("blobs", "results")
+# A script defines all its functions on each call, so a cache hit has this small one to itself.
+CACHE_SCRIPT = Script("schema", "blobs", "results", CHUNK_BYTES=CHUNK_BYTES)
 
 
 def jobs_script(timing: Timing) -> Script:
     return Script(
-        *("blobs", "queue", "jobs", "claims", "submissions", "upkeep"),
+        *("schema", "blobs", "queue", "jobs", "claims", "submissions", "reaper"),
         **{f"{name.upper()}_MS": round(seconds * 1000) for name, seconds in vars(timing).items()},
         ATTEMPTS=ATTEMPTS,
         BATCH_PASSES=BATCH_PASSES,
@@ -104,7 +101,7 @@ def jobs_script(timing: Timing) -> Script:
 
 
 def _wake_message() -> str:
-    """A task with no arguments in Celery's protocol 2, inside the envelope of its Redis transport."""
+    """Build a task with no arguments in Celery's protocol 2, in the envelope of its Redis transport."""
     return json.dumps(
         {
             "body": base64.b64encode(b"[[], {}, {}]").decode(),

@@ -1,14 +1,13 @@
-"""One Redis, and the boundary where its faults become the store's errors."""
+"""Talks to one Redis server, and translates redis-py's exceptions into the store's."""
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import Any, cast
 
-import hiredis
 import msgpack
 from redis import exceptions
 from redis.asyncio import Redis, Sentinel
-from redis.asyncio.connection import AbstractConnection
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -18,9 +17,9 @@ from hintfarm_store.schema import Script
 
 _CONNECTIONS = 32
 # Half a lease, so that a heartbeat that met a dead connection has time for a second try.
-_ANSWER_SECONDS = 3
+_COMMAND_SECONDS = 3
 _SENTINEL_SECONDS = 0.5
-# Refusals that pass by themselves, or that an operator has to mend. Anything else is a fault of ours.
+# Errors that are transient, or that an operator has to fix. Any other is a bug in hintfarm.
 _OUTAGES = ("BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "READONLY")
 _BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, OSError)
 _REFUSALS = (exceptions.ReadOnlyError, exceptions.MasterDownError, exceptions.NoPermissionError)
@@ -30,27 +29,26 @@ class Server:
     def __init__(self, address: Address) -> None:
         self.address = address
         self._sentinel: Sentinel | None = None
-        self._idle: list[AbstractConnection] = []
-        self._turns = asyncio.Semaphore(_CONNECTIONS)
+        self._permits = asyncio.Semaphore(_CONNECTIONS)
         options: dict[str, Any] = {"retry": Retry(NoBackoff(), 0), "protocol": 2, **address.tls_options}
-        ours: dict[str, Any] = {**options, **address.login, "db": address.db, "socket_timeout": None}
+        master: dict[str, Any] = {**options, **address.login, "db": address.db, "socket_timeout": None}
         self.client: Redis
         if address.service:
             options |= {"socket_timeout": _SENTINEL_SECONDS, "socket_connect_timeout": _SENTINEL_SECONDS}
             options |= address.sentinel_login
-            self._sentinel = Sentinel(address.hosts, sentinel_kwargs=options, **ours)
+            self._sentinel = Sentinel(address.hosts, sentinel_kwargs=options, **master)
             self.client = self._sentinel.master_for(address.service)
         elif address.path:
-            self.client = Redis(unix_socket_path=address.path, **ours)
+            self.client = Redis(unix_socket_path=address.path, **master)
         else:
             [(host, port)] = address.hosts
-            self.client = Redis(host=host, port=port, **ours)
+            self.client = Redis(host=host, port=port, **master)
 
     async def command(self, *words: str | bytes | int) -> Any:
-        """Give Redis's answer as it came."""
+        """Run a command. Raises FullError and UnavailableError."""
         try:
-            async with self._turns, asyncio.timeout(_ANSWER_SECONDS):
-                return await self._exchange(hiredis.pack_command(words))  # type: ignore[arg-type]
+            async with self._permits, asyncio.timeout(_COMMAND_SECONDS):
+                return await self._execute(words)
         except exceptions.ResponseError as error:
             if isinstance(error, exceptions.OutOfMemoryError) or "OOM command not allowed" in str(error):
                 raise FullError("Redis is full, and holds nothing that it may evict") from error
@@ -62,32 +60,19 @@ class Server:
             # The cause is for the operator's log. A caller need not learn where Redis is.
             raise UnavailableError("Redis cannot be reached") from error
 
-    async def _exchange(self, packed: bytes) -> Any:
-        # On the connection itself: the client's layers above it cost more CPU than the rest of a hit.
-        if self._idle:
-            try:
-                return await self._ask(self._idle.pop(), packed)
-            except _BROKEN:
-                # A restart breaks all idle connections at once. Every script is safe to repeat.
-                await self._drop_idle()
-        return await self._ask(self.client.connection_pool.make_connection(), packed)  # type: ignore[no-untyped-call]
-
-    async def _ask(self, connection: AbstractConnection, packed: bytes) -> Any:
+    async def _execute(self, words: tuple[str | bytes | int, ...]) -> Any:
         try:
-            if not connection.is_connected:
-                # Sending would connect too, but without asking the Sentinels where to.
-                await connection.connect()  # type: ignore[no-untyped-call]
-            await connection.send_packed_command([packed], check_health=False)
-            answer = await connection.read_response()
-        except BaseException:
-            await connection.disconnect(nowait=True)
-            raise
-        self._idle.append(connection)
-        return answer
+            return await self.client.execute_command(*words)  # type: ignore[no-untyped-call]
+        except _BROKEN:
+            # Every script is safe to repeat. redis-py's own retry would not ask the Sentinels for the master.
+            await self._drop_idle()
+            return await self.client.execute_command(*words)  # type: ignore[no-untyped-call]
 
     async def _drop_idle(self) -> None:
-        while self._idle:
-            await self._idle.pop().disconnect(nowait=True)
+        """Close the idle connections, since a restart or a partition breaks them all at once."""
+        with suppress(*_BROKEN):
+            async with asyncio.timeout(_SENTINEL_SECONDS):
+                await self.client.connection_pool.disconnect(inuse_connections=False)
 
     async def run(self, script: Script, operation: str, argument: object = 0, *more: bytes) -> Any:
         # The msgpack in Redis's Lua is older than the format's type for bytes.
@@ -99,22 +84,20 @@ class Server:
 
     async def scan(self, pattern: str) -> AsyncIterator[list[bytes]]:
         cursor = None
-        while cursor != b"0":
+        while cursor != 0:
             cursor, keys = await self.command("SCAN", cursor or 0, "MATCH", pattern, "COUNT", 1000)
             if keys:
                 yield keys
 
     async def info(self, section: str = "default") -> dict[str, Any]:
         # INFO and not CONFIG GET, which hosted servers refuse.
-        text = await self.command("INFO", section)
-        return cast(dict[str, Any], self.client.response_callbacks["INFO"](text))
+        return cast(dict[str, Any], await self.command("INFO", section))
 
     async def max_memory(self) -> int:
-        """0 where there is no limit."""
+        """Return Redis's `maxmemory` in bytes, or 0 where there is no limit."""
         return int((await self.info("memory")).get("maxmemory", 0))
 
     async def close(self) -> None:
-        await self._drop_idle()
-        await self.client.connection_pool.disconnect()
+        await self.client.aclose()
         for sentinel in self._sentinel.sentinels if self._sentinel else ():
             await sentinel.aclose()

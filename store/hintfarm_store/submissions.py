@@ -1,4 +1,4 @@
-"""A request's record in Redis, through which any gateway can follow or cancel it."""
+"""Creates, reads and cancels submissions: the records through which any gateway can follow a request."""
 
 import secrets
 from collections.abc import Sequence
@@ -12,13 +12,13 @@ from hintfarm_core.request import step_inputs
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_CANCELLED, KernelResult, TargetResult
 from hintfarm_core.v1.report_pb2 import Compiler
 from hintfarm_store.backend import Backend
-from hintfarm_store.blobs import whole
+from hintfarm_store.blobs import as_stream
+from hintfarm_store.compression import decompress_result
 from hintfarm_store.errors import FullError, MissingBlobError, UnknownSubmissionError
 from hintfarm_store.keys import key_table, toolchain_of
-from hintfarm_store.needs import ending_of, failed, need_of
-from hintfarm_store.order import Order
-from hintfarm_store.packing import unpack_result
+from hintfarm_store.request import CheckedRequest
 from hintfarm_store.results import Hit
+from hintfarm_store.script_arguments import completion_of, dependency_of, failed
 
 log = structlog.get_logger()
 
@@ -28,21 +28,21 @@ _FULL = {
     "farm": "the farm's queue is full, at {quota.farm} jobs",
     "memory": "the farm's queue is full: its jobs and their inputs take their whole share of Redis's memory",
 }
-_CANCELLED = ending_of(failed(FAILURE_KIND_CANCELLED, "the compile was cancelled"))
+_CANCELLED = completion_of(failed(FAILURE_KIND_CANCELLED, "the compile was cancelled"))
 
 
 class Mode(Enum):
-    """Each value is the record's own fields. `kept_ms` is how long the results stay after the end."""
+    """Says how a submission is followed. Each value lists fields that are stored in its record."""
 
-    # A Compile call. Its record goes when the results have been read.
+    # A Compile call's record is deleted once it is read. The others stay for `kept_ms` after the end.
     CALL = ()
     WATCHED = ("streamed", 1, "kept_ms", 60_000)
-    ALONE = ("streamed", 1, "kept_ms", 3_600_000)
+    DETACHED = ("streamed", 1, "kept_ms", 3_600_000)
 
 
 @dataclass
-class Standing:
-    """Where one target of a submission stands."""
+class TargetState:
+    """A snapshot of one target of a submission."""
 
     target: str
     ended: bool
@@ -59,69 +59,75 @@ def new_id() -> str:
 
 
 async def submit(
-    backend: Backend, key: str, order: Order, compiler: Compiler, hits: Sequence[Hit | None], mode: Mode
+    backend: Backend,
+    key: str,
+    request: CheckedRequest,
+    compiler: Compiler,
+    hits: Sequence[Hit | None],
+    mode: Mode,
 ) -> bool:
     """Join or queue a job for each target that missed. False means that the toolchain has been retired."""
     needs = []
-    for step, hit in zip(order.steps, hits, strict=True):
-        blank = TargetResult(target=step.target, key=key_table(order.tenant, compiler, step))
+    for step, hit in zip(request.steps, hits, strict=True):
+        placeholder = TargetResult(target=step.target, key=key_table(request.tenant, compiler, step))
         needs.append(
-            need_of(order.tenant, step, blank.key.sha256, hit) | {"blank": blank.SerializeToString()}
+            dependency_of(request.tenant, step, placeholder.key.sha256, hit)
+            | {"placeholder": placeholder.SerializeToString()}
         )
-    missed = [step for step, hit in zip(order.steps, hits, strict=True) if not hit]
+    missed = [step for step, hit in zip(request.steps, hits, strict=True) if not hit]
     inputs = {digest.sha256: digest for step in missed for digest in step_inputs(step)}
     blobs = [
-        await backend.inputs.prepare(order.tenant, digest, whole(order.contents[name]))
+        await backend.inputs.prepare(request.tenant, digest, as_stream(request.contents[name]))
         for name, digest in inputs.items()
-        if name in order.contents
+        if name in request.contents
     ]
     argument = {
         "key": key,
         "needs": needs,
         "blobs": blobs,
-        "tenant": order.tenant,
+        "tenant": request.tenant,
         "toolchain": toolchain_of(compiler),
-        "class": "interactive" if order.interactive else "batch",
-        "timeout": repr(float(order.timeout_seconds)),
-        "skip_cache": order.skip_cache,
-        "quota": {"farm": order.quota.farm, "tenant": order.quota.tenant},
+        "class": "interactive" if request.interactive else "batch",
+        "timeout": repr(float(request.timeout_seconds)),
+        "skip_cache": request.skip_cache,
+        "quota": {"farm": request.quota.farm, "tenant": request.quota.tenant},
         "max_memory": backend.max_memory,
-        "attended": mode is not Mode.ALONE,
-        "fields": ("inline_bytes", order.inline_bytes, *mode.value),
+        "needs_caller": mode is not Mode.DETACHED,
+        "fields": ("inline_bytes", request.inline_bytes, *mode.value),
     }
-    verdict, *details = [word.decode() for word in await backend.run("submit", argument)]
-    if verdict == "full":
-        raise FullError(_FULL[details[0]].format(quota=order.quota))
-    if verdict == "missing":
+    status, *details = [word.decode() for word in await backend.run("submit", argument)]
+    if status == "full":
+        raise FullError(_FULL[details[0]].format(quota=request.quota))
+    if status == "missing":
         raise MissingBlobError(f"the content {details[0].split(':')[-2]} is not in the store; upload it")
     for step, job in zip(missed, details, strict=False):
-        log.info("job accepted", job=job, target=step.target, tenant=order.tenant)
-    return bool(verdict == "accepted")
+        log.info("job accepted", job=job, target=step.target, tenant=request.tenant)
+    return bool(status == "accepted")
 
 
-async def read(backend: Backend, key: str, seen: Sequence[int] = ()) -> tuple[list[Standing], int]:
-    """Give each target's standing, with the kernels after the first `seen`, and the inline budget."""
+async def read(backend: Backend, key: str, seen: Sequence[int] = ()) -> tuple[list[TargetState], int]:
+    """Return each target's state, with the kernels after the first `seen`, and the inline budget."""
     if not (answer := await backend.run("read", {"key": key, "seen": seen})):
         raise UnknownSubmissionError(UNKNOWN)
     inline_bytes, rows = answer
-    return [_standing(*row) for row in rows], inline_bytes
+    return [_target_state(*row) for row in rows], inline_bytes
 
 
 async def cancel(backend: Backend, key: str) -> None:
-    if not await backend.run("cancel", {"key": key, "ending": _CANCELLED}):
+    if not await backend.run("cancel", {"key": key, "completion": _CANCELLED}):
         raise UnknownSubmissionError(UNKNOWN)
 
 
-def _standing(blank: bytes, packed: bytes | None, *progress: Any) -> Standing:
-    names = TargetResult.FromString(blank)
-    standing = Standing(names.target, ended=packed is not None)
+def _target_state(placeholder: bytes, packed: bytes | None, *progress: Any) -> TargetState:
+    known = TargetResult.FromString(placeholder)
+    snapshot = TargetState(known.target, ended=packed is not None)
     if packed:
-        # A failure that the reaper wrote knows neither.
-        standing.result = unpack_result(packed)
-        standing.result.target = names.target
-        standing.result.key.CopyFrom(names.key)
+        # A failure that the reaper wrote has neither a target nor a key.
+        snapshot.result = decompress_result(packed)
+        snapshot.result.target = known.target
+        snapshot.result.key.CopyFrom(known.key)
     if progress:
-        begun, standing.kernels_total, standing.kernels_done, kernels = progress
-        standing.begun = bool(begun)
-        standing.new_kernels = [KernelResult.FromString(kernel) for kernel in kernels]
-    return standing
+        begun, snapshot.kernels_total, snapshot.kernels_done, kernels = progress
+        snapshot.begun = bool(begun)
+        snapshot.new_kernels = [KernelResult.FromString(kernel) for kernel in kernels]
+    return snapshot

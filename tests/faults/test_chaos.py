@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from hintfarm import Client
-from hintfarm_store.schema import PREFIX, USUAL_TIMING
+from hintfarm_store.schema import DEFAULT_TIMING, PREFIX
 from tests.faults.work import TARGETS, counter, generation, is_idle, step_folders, tiny, wait_until_gone
 from tests.support.farm import Farm
 from tests.support.processes import wait_until
@@ -106,7 +106,7 @@ def test_every_job_is_answered_once_and_as_in_a_quiet_run(tmp_path, compile_loca
             wait_until(lambda: farm.redis.client.exists(f"{PREFIX}claims"), "a step to run", 120)
             with chaos.fault(how, what):
                 # Some faults pass within a lease, and some outlast it.
-                time.sleep(chance.choice([0.2, 1, USUAL_TIMING.lease + 2]) if full else chance.random())
+                time.sleep(chance.choice([0.2, 1, DEFAULT_TIMING.lease + 2]) if full else chance.random())
             # The next fault comes while the farm is still recovering from this one.
             while sum(answer.done() for answer in asked.values()) < len(asked) // 2:
                 assert wait([each for each in asked.values() if not each.done()], 120, "FIRST_COMPLETED").done
@@ -119,8 +119,8 @@ def test_every_job_is_answered_once_and_as_in_a_quiet_run(tmp_path, compile_loca
         assert jobs - len(faults) * 3 <= one.status().cache.steps_run["kernel"] <= jobs
         wait_until_gone(chaos.doomed)
         wait_until(lambda: not any(step_folders(tmp_path / each.name) for each in farm.workers), "no files")
-        figures = {name: counter(farm.redis, f"jobs|{name}") for name in ("requeued", "fenced", "cancelled")}
-        print(f"{len(results)} jobs, {chaos.done.total()} faults, {figures}")
+        metrics = {name: counter(farm.redis, f"jobs|{name}") for name in ("requeued", "fenced", "cancelled")}
+        print(f"{len(results)} jobs, {chaos.done.total()} faults, {metrics}")
 
     assert len({result.binary() for result in results.values()}) == jobs
     for number, result in results.items():

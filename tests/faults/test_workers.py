@@ -17,7 +17,7 @@ from hintfarm.v1.compile_pb2 import (
     FAILURE_KIND_MEMORY,
     FAILURE_KIND_TIMEOUT,
 )
-from hintfarm_store.schema import USUAL_TIMING
+from hintfarm_store.schema import DEFAULT_TIMING
 from tests.faults.work import (
     FAULTS,
     SLOW,
@@ -127,7 +127,7 @@ def test_a_killed_slot_is_replaced(pair, client):
 
 def test_sigterm_drains_and_a_step_longer_than_its_lease_runs_once(pair, client):
     requeued = counter(pair.redis, "jobs|requeued")
-    submission, worker = start_slow_kernel(client, pair.workers, timeout=2 * USUAL_TIMING.lease)
+    submission, worker = start_slow_kernel(client, pair.workers, timeout=2 * DEFAULT_TIMING.lease)
     family = worker.family()
     # As a supervisor does that signals the slots too.
     for process in family[:1] + generation(worker, 1):

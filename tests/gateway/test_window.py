@@ -5,7 +5,7 @@ import pytest
 
 from hintfarm_gateway.caller import RateLimit
 from hintfarm_gateway.errors import TooFastError
-from hintfarm_gateway.window import answers_to
+from hintfarm_gateway.window import map_unordered
 from tests.gateway.calls import MIB
 
 
@@ -23,7 +23,7 @@ def most_read_ahead(entries, entry, window):
 
     async def main():
         ahead = []
-        async for size in answers_to(stream(), answer, window):
+        async for size in map_unordered(stream(), answer, window):
             assert size == len(entry)
             await asyncio.sleep(0)
             ahead.append(read - len(ahead))
@@ -58,7 +58,7 @@ def test_an_exception_ends_the_stream_and_its_other_work():
             cancelled.append(data)
 
     async def main():
-        async with aclosing(answers_to(stream(), answer, 4)) as answers:
+        async with aclosing(map_unordered(stream(), answer, 4)) as answers:
             with pytest.raises(LookupError):
                 await anext(answers)
         assert cancelled == [b"slow"]
@@ -69,7 +69,7 @@ def test_an_exception_ends_the_stream_and_its_other_work():
 def test_a_batch_leaves_half_of_the_rate_to_single_calls():
     async def main():
         rate = RateLimit(per_second=5)
-        batch = [asyncio.create_task(rate.take_patiently()) for _ in range(20)]
+        batch = [asyncio.create_task(rate.wait_and_take()) for _ in range(20)]
         await asyncio.sleep(0)
         assert not batch[-1].done()
         for _ in range(5):

@@ -12,15 +12,15 @@ from hintfarm.v1.status_pb2 import WorkerStatus
 from hintfarm.v1.step_pb2 import STEP_KIND_COMPILE, STEP_KIND_KERNEL, STEP_KIND_LINK, Needs, Outcome, Step
 from hintfarm_core.content import digest_of
 from hintfarm_store.backend import Backend
-from hintfarm_store.blobs import whole
+from hintfarm_store.blobs import as_stream
 from hintfarm_store.claims import Claims, new_token
 from hintfarm_store.errors import MissingBlobError
-from hintfarm_store.order import Order
+from hintfarm_store.request import CheckedRequest
 from hintfarm_store.schema import PREFIX, Timing, blob_key
 from hintfarm_store.store import Store
 
 # Nothing runs out by itself, and no poll covers for a lost wake-up. Tests age things with `expire`.
-STILL = Timing(tick=1000, lease=4000, grace=4000, replaced=4000, absent=8000)
+FROZEN = Timing(tick=1000, lease=4000, grace=4000, replaced=4000, absent=8000)
 TENANT = "tenant"
 
 
@@ -40,7 +40,7 @@ def with_rig(test):
     return run
 
 
-def order(name, *, tenant=TENANT, targets=("gfx942",), version="", upload=False, **fields):
+def request_for(name, *, tenant=TENANT, targets=("gfx942",), version="", upload=False, **fields):
     """A request whose source is its name."""
     source = name if isinstance(name, bytes) else name.encode()
     digest, options = digest_of(source), CompileOptions(compiler_version=version)
@@ -49,7 +49,7 @@ def order(name, *, tenant=TENANT, targets=("gfx942",), version="", upload=False,
         for target in targets
     ]
     contents = {} if upload else {digest.sha256: source}
-    return Order(
+    return CheckedRequest(
         tenant, steps, **{"timeout_seconds": 60, "inline_bytes": 2**22, "contents": contents} | fields
     )
 
@@ -64,8 +64,8 @@ async def until(condition):
     return value
 
 
-class Hand:
-    """A worker's slot, moved by hand."""
+class ManualSlot:
+    """A worker's slot, driven step by step by the test."""
 
     def __init__(self, backend, name, compiler):
         self.claims = Claims(backend, WorkerStatus(name=name, slots=2, compiler=compiler))
@@ -103,8 +103,8 @@ class Hand:
         needs = Needs(steps=steps, then=Step(kind=STEP_KIND_LINK, inputs=claim.first.inputs))
         return await self._answer(claim, Outcome(needs=needs), [name.encode() for name in names])
 
-    async def commit(self, claim, verdict):
-        held, _ = await self.claims.commit(claim, verdict, None)
+    async def commit(self, claim, transition):
+        held, _ = await self.claims.commit(claim, transition, None)
         return held
 
     async def drain(self):
@@ -117,12 +117,14 @@ class Hand:
 
     async def _answer(self, claim, outcome, outputs=(), seconds=1):
         blobs = {digest_of(data).sha256: data for data in outputs}
-        verdict = await self.claims.keep(claim, outcome, seconds, lambda digest: whole(blobs[digest.sha256]))
-        return await self.commit(claim, verdict)
+        transition = await self.claims.store_outcome(
+            claim, outcome, seconds, lambda digest: as_stream(blobs[digest.sha256])
+        )
+        return await self.commit(claim, transition)
 
 
 class Rig:
-    def __init__(self, redis, cache=None, timing=STILL):
+    def __init__(self, redis, cache=None, timing=FROZEN):
         self.server = redis
         self.redis = redis.client
         self._settings = (redis.url, cache and cache.url, timing)
@@ -131,7 +133,7 @@ class Rig:
     async def __aenter__(self):
         self.backend = Backend(*self._settings)
         self._stack.push_async_callback(self.backend.close)
-        self.hand = await self.add_worker("first")
+        self.slot = await self.add_worker("first")
         self.store = await self.add_gateway()
         return self
 
@@ -142,15 +144,17 @@ class Rig:
         return await self._stack.enter_async_context(Store(*self._settings))
 
     async def add_worker(self, name, version="3.14.0", revision="a"):
-        hand = Hand(self.backend, name, Compiler(version=version, build="b", pipeline_revision=revision))
-        await hand.claims.announce()
-        return hand
+        slot = ManualSlot(
+            self.backend, name, Compiler(version=version, build="b", pipeline_revision=revision)
+        )
+        await slot.claims.register()
+        return slot
 
     async def submit(self, name, needs_watcher=False, **fields):
-        return await self.store.submit(order(name, **fields), needs_watcher)
+        return await self.store.submit(request_for(name, **fields), needs_watcher)
 
     def call(self, name, **fields):
-        return asyncio.create_task(self.store.compile(order(name, **fields)))
+        return asyncio.create_task(self.store.compile(request_for(name, **fields)))
 
     async def results(self, submission, tenant=TENANT):
         return [event async for event in self.store.watch(tenant, submission)][-1].response.results
@@ -158,11 +162,11 @@ class Rig:
     async def cache(self, name, *outputs, **fields):
         """Compile something to `outputs`."""
         call = self.call(name, **fields)
-        await self.hand.finish(await self.hand.take(), *outputs)
+        await self.slot.finish(await self.slot.take(), *outputs)
         return (await call)[0]
 
     async def is_hit(self, name, **fields):
-        request = order(name, **fields)
+        request = request_for(name, **fields)
         keys = request.keys(await self.store.compiler(""))
         return all(await self.backend.results.look_up(request.tenant, keys, request.inline_bytes))
 
@@ -171,12 +175,12 @@ class Rig:
         for key in self.redis.keys(PREFIX + pattern):
             self.redis.zadd(key, dict.fromkeys(self.redis.zrange(key, 0, -1), 0))
 
-    async def reap(self, gap=STILL.tick, calm=False):
+    async def reap(self, gap=FROZEN.tick, calm=False):
         """Run the reaper as if its last pass was `gap` seconds ago."""
         self.redis.hset(f"{PREFIX}reaper", "last", int((self.redis.time()[0] - gap) * 1000))
         if not calm:
             self.redis.hdel(f"{PREFIX}reaper", "calm_until")
-        await self.backend.tend()
+        await self.backend.run_reaper()
 
     def leftovers(self):
         """The keys that would stay for ever, besides those of a farm with no job."""

@@ -8,7 +8,8 @@ import pytest
 from hintfarm.v1.blob_pb2 import Digest
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL
 from hintfarm_core.content import digest_of
-from hintfarm_store.blobs import whole
+from hintfarm_store.blobs import as_stream
+from hintfarm_store.compression import compress
 from hintfarm_store.errors import (
     DamagedBlobError,
     FullError,
@@ -17,7 +18,6 @@ from hintfarm_store.errors import (
     UnknownSubmissionError,
     WrongDigestError,
 )
-from hintfarm_store.packing import pack
 from hintfarm_store.schema import CHUNK_BYTES, PREFIX, result_key
 from tests.store.rig import TENANT, Rig, blob, with_rig
 from tests.support.redis import RedisServer
@@ -93,7 +93,7 @@ async def test_a_digest_with_a_wrong_size_finds_nothing_and_harms_nothing(rig):
     [
         lambda redis, _: redis.delete(blob(b"binary")),
         lambda redis, _: redis.hset(blob(b"binary"), 0, b"garbage"),
-        lambda redis, _: redis.hset(blob(b"binary"), 0, pack(b"BINARY")),
+        lambda redis, _: redis.hset(blob(b"binary"), 0, compress(b"BINARY")),
         lambda redis, key: redis.hset(key, "result", b"garbage"),
         lambda redis, key: redis.hset(key, "blobs", b"\xc1"),
     ],
@@ -111,7 +111,7 @@ async def test_a_missing_or_damaged_entry_is_a_miss_that_heals(rig, harm):
 async def test_a_damaged_download_never_completes_and_makes_a_miss(rig):
     data = noise(2 * CHUNK_BYTES)
     await rig.cache("source", data, inline_bytes=0)
-    rig.redis.hset(blob(data), 0, pack(noise(CHUNK_BYTES, seed=1)))
+    rig.redis.hset(blob(data), 0, compress(noise(CHUNK_BYTES, seed=1)))
     received = 0
     with pytest.raises(DamagedBlobError):
         async for chunk in rig.store.download(TENANT, digest_of(data)):
@@ -143,7 +143,7 @@ async def test_only_the_artifacts_that_fit_come_inline(rig):
 async def test_content_is_needed_only_on_a_miss(rig):
     with pytest.raises(MissingBlobError, match=digest_of(b"source").sha256):
         await rig.call("source", upload=True)
-    await rig.store.upload(TENANT, digest_of(b"source"), whole(b"source"))
+    await rig.store.upload(TENANT, digest_of(b"source"), as_stream(b"source"))
     await rig.cache("source", b"binary", upload=True)
     rig.redis.delete(blob(b"source"))
     assert (await rig.call("source", upload=True))[0].cached
@@ -159,15 +159,15 @@ async def test_skipping_the_cache_replaces_the_result(rig):
 
 @with_rig
 async def test_a_result_that_always_vanishes_ends_with_a_stated_error(rig):
-    call, commit = rig.call("source"), rig.hand.commit
+    call, commit = rig.call("source"), rig.slot.commit
 
-    async def evict_and_commit(claim, verdict):
+    async def evict_and_commit(claim, transition):
         rig.redis.delete(blob(b"binary"))
-        await commit(claim, verdict)
+        await commit(claim, transition)
 
-    rig.hand.commit = evict_and_commit
+    rig.slot.commit = evict_and_commit
     for _ in range(3):
-        await rig.hand.finish(await rig.hand.take(), b"binary")
+        await rig.slot.finish(await rig.slot.take(), b"binary")
     [result] = await call
     assert (result.target, result.failure.kind) == ("gfx942", FAILURE_KIND_INTERNAL)
     assert "more memory" in result.failure.message
@@ -176,7 +176,7 @@ async def test_a_result_that_always_vanishes_ends_with_a_stated_error(rig):
 @with_rig
 async def test_a_watcher_whose_artifact_was_evicted_is_told_to_submit_again(rig):
     submission = await rig.submit("source")
-    await rig.hand.drain()
+    await rig.slot.drain()
     rig.redis.delete(blob(b"source!"))
     with pytest.raises(UnknownSubmissionError, match="again"):
         await rig.results(submission)
@@ -220,9 +220,9 @@ def test_a_full_cache_evicts_results_and_never_jobs_or_their_inputs():
             for seed in range(100):
                 await rig.store.put(TENANT, noise(300_000, seed))
             assert not await rig.is_hit("old")
-            claim = await rig.hand.take()
+            claim = await rig.slot.take()
             assert list(claim.blobs.values()) == [source]
-            await rig.hand.finish(claim, b"binary")
+            await rig.slot.finish(claim, b"binary")
             assert (await rig.results(submission))[0].artifacts[0].data == b"binary"
             redis.client.config_set("maxmemory", "32mb")
             with pytest.raises(TooLargeError, match="maxmemory"):
@@ -239,9 +239,9 @@ def test_jobs_leave_room_for_results_and_a_backlog_for_interactive_requests():
                 for seed in range(100):
                     await rig.submit(noise(300_000, seed), interactive=False)
             urgent = await rig.submit("urgent")
-            await rig.hand.finish(await rig.hand.take(), b"binary")
+            await rig.slot.finish(await rig.slot.take(), b"binary")
             assert (await rig.results(urgent))[0].artifacts[0].data == b"binary"
-            await rig.hand.finish(await rig.hand.take())
+            await rig.slot.finish(await rig.slot.take())
             await rig.submit("fits again", interactive=False)
 
     with RedisServer("--maxmemory", "12mb") as redis:
@@ -255,8 +255,8 @@ async def test_accepted_work_goes_on_when_redis_has_no_memory_at_all(rig):
     try:
         with pytest.raises(FullError):
             await rig.submit("another")
-        claim = await rig.hand.take()
-        assert await rig.hand.claims.heartbeat(claim)
+        claim = await rig.slot.take()
+        assert await rig.slot.claims.heartbeat(claim)
         await rig.store.cancel(TENANT, submission)
     finally:
         rig.redis.config_set("maxmemory", "2gb")
@@ -272,7 +272,7 @@ def test_with_a_separate_cache_jobs_outlive_its_loss(redis):
             submission = await rig.submit("queued")
             cache.client.flushall()
             assert await rig.store.get(TENANT, digest_of(b"queued")) == b"queued"
-            assert await rig.hand.drain() == ["queued"]
+            assert await rig.slot.drain() == ["queued"]
             assert (await rig.results(submission))[0].artifacts[0].data == b"queued!"
             assert (await rig.store.status()).warnings == []
 

@@ -16,12 +16,12 @@ from hintfarm_store.claims import new_token
 from hintfarm_store.errors import UnavailableError, UnknownSubmissionError
 from hintfarm_store.schema import PREFIX, Timing
 from hintfarm_store.store import Store
-from tests.store.rig import STILL, TENANT, Rig, blob, order, until, with_rig
+from tests.store.rig import FROZEN, TENANT, Rig, blob, request_for, until, with_rig
 
 
 async def joined(rig, count):
     async def reached():
-        return (await rig.store.figures()).jobs.get("joined") == count
+        return (await rig.store.metrics()).jobs.get("joined") == count
 
     await until(reached)
 
@@ -29,9 +29,9 @@ async def joined(rig, count):
 @with_rig
 async def test_equal_requests_through_two_gateways_share_one_job(rig):
     gateways = [rig.store, await rig.add_gateway()]
-    calls = asyncio.gather(*(gateways[index % 2].compile(order("source")) for index in range(64)))
+    calls = asyncio.gather(*(gateways[index % 2].compile(request_for("source")) for index in range(64)))
     await joined(rig, 63)
-    assert await rig.hand.drain() == ["source"]
+    assert await rig.slot.drain() == ["source"]
     assert {(result.cached, result.artifacts[0].data) for [result] in await calls} == {(False, b"source!")}
     assert rig.leftovers() == set()
 
@@ -40,17 +40,17 @@ async def test_equal_requests_through_two_gateways_share_one_job(rig):
 async def test_a_failure_reaches_every_waiter_and_is_not_cached(rig):
     calls = asyncio.gather(rig.call("source"), rig.call("source"))
     await joined(rig, 1)
-    await rig.hand.fail(await rig.hand.take(), FAILURE_KIND_CRASH)
+    await rig.slot.fail(await rig.slot.take(), FAILURE_KIND_CRASH)
     assert [result.failure.kind for [result] in await calls] == [FAILURE_KIND_CRASH] * 2
     assert not await rig.is_hit("source")
-    assert (await rig.store.figures()).failures == {"crash": 1}
+    assert (await rig.store.metrics()).failures == {"crash": 1}
 
 
 @with_rig
 async def test_hits_and_misses_of_one_request_keep_their_order(rig):
     await rig.cache("source", b"binary", targets=["gfx950"])
     call = rig.call("source", targets=["gfx942", "gfx950"])
-    await rig.hand.finish(await rig.hand.take(), b"other")
+    await rig.slot.finish(await rig.slot.take(), b"other")
     results = [(result.target, result.cached, result.artifacts[0].data) for result in await call]
     assert results == [("gfx942", False, b"other"), ("gfx950", True, b"binary")]
 
@@ -58,10 +58,10 @@ async def test_hits_and_misses_of_one_request_keep_their_order(rig):
 @with_rig
 async def test_no_one_gets_the_time_out_of_another_limit(rig):
     hasty, patient = await rig.submit("source", timeout_seconds=1), await rig.submit("source")
-    first, second = await rig.hand.take(), await rig.hand.take()
+    first, second = await rig.slot.take(), await rig.slot.take()
     assert (first.timeout_seconds, second.timeout_seconds) == (1, 60)
-    await rig.hand.fail(first, FAILURE_KIND_TIMEOUT)
-    await rig.hand.finish(second)
+    await rig.slot.fail(first, FAILURE_KIND_TIMEOUT)
+    await rig.slot.finish(second)
     assert (await rig.results(hasty))[0].failure.kind == FAILURE_KIND_TIMEOUT
     assert not (await rig.results(patient))[0].HasField("failure")
 
@@ -70,11 +70,11 @@ async def test_no_one_gets_the_time_out_of_another_limit(rig):
 async def test_a_job_whose_result_was_cached_while_it_queued_is_not_run(rig):
     await rig.submit("source", timeout_seconds=1)
     later = await rig.submit("source")
-    first = await rig.hand.take()
-    assert await rig.hand.claims.shortcut(first) is None
-    await rig.hand.finish(first, b"binary")
-    second = await rig.hand.take()
-    await rig.hand.commit(second, await rig.hand.claims.shortcut(second))
+    first = await rig.slot.take()
+    assert await rig.slot.claims.finish_from_cache(first) is None
+    await rig.slot.finish(first, b"binary")
+    second = await rig.slot.take()
+    await rig.slot.commit(second, await rig.slot.claims.finish_from_cache(second))
     [result] = await rig.results(later)
     assert (result.cached, result.artifacts[0].data) == (True, b"binary")
 
@@ -82,21 +82,21 @@ async def test_a_job_whose_result_was_cached_while_it_queued_is_not_run(rig):
 @with_rig
 async def test_a_job_goes_on_with_its_childrens_results_in_order(rig):
     await rig.submit("earlier model")
-    await rig.hand.split(await rig.hand.take(), "shared")
-    await rig.hand.drain()
+    await rig.slot.split(await rig.slot.take(), "shared")
+    await rig.slot.drain()
     await rig.submit("model")
-    await rig.hand.split(await rig.hand.take(), "good", "shared", "bad", "good")
-    good, bad = await rig.hand.take(), await rig.hand.take()
-    assert await rig.hand.claim() is None
-    await rig.hand.fail(bad, FAILURE_KIND_CRASH)
-    await rig.hand.finish(good, b"good!")
-    link = await rig.hand.take()
+    await rig.slot.split(await rig.slot.take(), "good", "shared", "bad", "good")
+    good, bad = await rig.slot.take(), await rig.slot.take()
+    assert await rig.slot.claim() is None
+    await rig.slot.fail(bad, FAILURE_KIND_CRASH)
+    await rig.slot.finish(good, b"good!")
+    link = await rig.slot.take()
     assert link.task.step.kind == STEP_KIND_LINK
     needed = [(result.cached, result.failure.kind) for result in link.task.needed]
     assert needed == [(False, 0), (True, 0), (False, FAILURE_KIND_CRASH), (False, 0)]
     assert len({result.key.sha256 for result in link.task.needed}) == 3
     assert set(link.blobs.values()) == {b"model", b"good!", b"shared!"}
-    await rig.hand.finish(link)
+    await rig.slot.finish(link)
     assert await rig.is_hit("model")
     assert rig.leftovers() == set()
 
@@ -104,37 +104,37 @@ async def test_a_job_goes_on_with_its_childrens_results_in_order(rig):
 @with_rig
 async def test_a_job_may_need_nothing_and_may_need_again(rig):
     await rig.submit("model")
-    await rig.hand.split(await rig.hand.take())
-    await rig.hand.split(await rig.hand.take(), "kernel")
-    assert await rig.hand.drain() == ["kernel", "model"]
+    await rig.slot.split(await rig.slot.take())
+    await rig.slot.split(await rig.slot.take(), "kernel")
+    assert await rig.slot.drain() == ["kernel", "model"]
 
 
 @with_rig
 async def test_skipping_the_cache_redoes_each_child_once_for_all_targets(rig):
     await rig.submit("model")
-    await rig.hand.split(await rig.hand.take(), "front")
-    await rig.hand.drain()
+    await rig.slot.split(await rig.slot.take(), "front")
+    await rig.slot.drain()
     await asyncio.sleep(0.002)  # Redis's clock counts milliseconds.
     await rig.submit("model", targets=["gfx942", "gfx950"], skip_cache=True)
-    first, second = await rig.hand.take(), await rig.hand.take()
-    await rig.hand.split(first, "front")
-    assert await rig.hand.drain() == ["front", "model"]
-    await rig.hand.split(second, "front")
-    assert await rig.hand.drain() == ["model"]
+    first, second = await rig.slot.take(), await rig.slot.take()
+    await rig.slot.split(first, "front")
+    assert await rig.slot.drain() == ["front", "model"]
+    await rig.slot.split(second, "front")
+    assert await rig.slot.drain() == ["model"]
 
 
 @with_rig
 async def test_a_kernel_that_vanishes_before_the_link_is_redone_alone(rig):
     submission = await rig.submit("model")
-    await rig.hand.split(await rig.hand.take(), "kept", "evicted")
+    await rig.slot.split(await rig.slot.take(), "kept", "evicted")
     for output in (b"kept!", b"evicted!"):
-        await rig.hand.finish(await rig.hand.take(), output)
+        await rig.slot.finish(await rig.slot.take(), output)
     rig.redis.delete(blob(b"evicted!"))
-    link = await rig.hand.take()
+    link = await rig.slot.take()
     assert link.lost
-    await rig.hand.commit(link, rig.hand.claims.after_loss(link))
-    await rig.hand.split(await rig.hand.take(), "kept", "evicted")
-    assert await rig.hand.drain() == ["evicted", "model"]
+    await rig.slot.commit(link, rig.slot.claims.on_missing_blob(link))
+    await rig.slot.split(await rig.slot.take(), "kept", "evicted")
+    assert await rig.slot.drain() == ["evicted", "model"]
     assert not (await rig.results(submission))[0].HasField("failure")
     assert rig.leftovers() == set()
 
@@ -142,27 +142,27 @@ async def test_a_kernel_that_vanishes_before_the_link_is_redone_alone(rig):
 @with_rig
 async def test_a_kernel_that_always_vanishes_ends_the_job(rig):
     submission = await rig.submit("model")
-    while first := await rig.hand.claim():
-        await rig.hand.split(first, "kernel")
-        await rig.hand.finish(await rig.hand.take(), b"binary")
+    while first := await rig.slot.claim():
+        await rig.slot.split(first, "kernel")
+        await rig.slot.finish(await rig.slot.take(), b"binary")
         rig.redis.delete(blob(b"binary"))
-        link = await rig.hand.take()
-        await rig.hand.commit(link, rig.hand.claims.after_loss(link))
+        link = await rig.slot.take()
+        await rig.slot.commit(link, rig.slot.claims.on_missing_blob(link))
     assert (await rig.results(submission))[0].failure.kind == FAILURE_KIND_INTERNAL
 
 
 @with_rig
 async def test_damaged_inputs_are_supplied_again_by_whoever_made_them(rig):
     call = rig.call("model")
-    await rig.hand.split(await rig.hand.take(), "kernel")
+    await rig.slot.split(await rig.slot.take(), "kernel")
     for data in (b"kernel", b"model"):
         rig.redis.hset(blob(data), 0, b"garbage")
     for _ in ("the kernel", "the link", "the first step again"):
-        claim = await rig.hand.take()
+        claim = await rig.slot.take()
         assert claim.lost
-        await rig.hand.commit(claim, rig.hand.claims.after_loss(claim))
-    await rig.hand.split(await rig.hand.take(), "kernel")
-    assert await rig.hand.drain() == ["kernel", "model"]
+        await rig.slot.commit(claim, rig.slot.claims.on_missing_blob(claim))
+    await rig.slot.split(await rig.slot.take(), "kernel")
+    assert await rig.slot.drain() == ["kernel", "model"]
     assert (await call)[0].artifacts[0].data == b"model!"
     assert rig.leftovers() == set()
 
@@ -172,40 +172,40 @@ async def test_progress_names_each_kernel_and_a_late_watcher_misses_none(rig):
     submission = await rig.submit("model")
     stream = rig.store.watch(TENANT, submission)
 
-    async def news(stream=stream):
+    async def update(stream=stream):
         progress = (await anext(stream)).progress
         kernels = [(kernel.name, kernel.failure.kind) for kernel in progress.kernels]
         return progress.state, progress.kernels_done, progress.kernels_total, kernels
 
-    assert await news() == (STATE_QUEUED, 0, 0, [])
-    first = await rig.hand.take()
-    assert await news() == (STATE_RUNNING, 0, 0, [])
-    await rig.hand.split(first, "a", "b")
-    assert await news() == (STATE_RUNNING, 0, 2, [])
-    await rig.hand.finish(await rig.hand.take())
-    assert await news() == (STATE_RUNNING, 1, 2, [("a", 0)])
-    await rig.hand.fail(await rig.hand.take(), FAILURE_KIND_CRASH)
-    assert await news() == (STATE_RUNNING, 2, 2, [("b", FAILURE_KIND_CRASH)])
+    assert await update() == (STATE_QUEUED, 0, 0, [])
+    first = await rig.slot.take()
+    assert await update() == (STATE_RUNNING, 0, 0, [])
+    await rig.slot.split(first, "a", "b")
+    assert await update() == (STATE_RUNNING, 0, 2, [])
+    await rig.slot.finish(await rig.slot.take())
+    assert await update() == (STATE_RUNNING, 1, 2, [("a", 0)])
+    await rig.slot.fail(await rig.slot.take(), FAILURE_KIND_CRASH)
+    assert await update() == (STATE_RUNNING, 2, 2, [("b", FAILURE_KIND_CRASH)])
     late = (await rig.add_gateway()).watch(TENANT, submission)
-    assert await news(late) == (STATE_RUNNING, 2, 2, [("a", 0), ("b", FAILURE_KIND_CRASH)])
-    await rig.hand.drain()
-    assert await news() == (STATE_DONE, 2, 2, [])
+    assert await update(late) == (STATE_RUNNING, 2, 2, [("a", 0), ("b", FAILURE_KIND_CRASH)])
+    await rig.slot.drain()
+    assert await update() == (STATE_DONE, 2, 2, [])
     assert (await anext(stream)).response.results[0].artifacts[0].data == b"model!"
 
 
 @with_rig
 async def test_a_late_finisher_changes_neither_answer_nor_cache(rig):
     submission = await rig.submit("source")
-    frozen = await rig.hand.take()
+    frozen = await rig.slot.take()
     await asyncio.sleep(0.002)  # Redis's clock counts milliseconds.
     rig.expire("leases:*")
     await rig.reap()
-    successor = await rig.hand.take()
+    successor = await rig.slot.take()
     assert (successor.job, successor.attempt) == (frozen.job, 2)
-    assert not await rig.hand.claims.heartbeat(frozen)
-    assert not await rig.hand.finish(frozen, b"early")
-    assert await rig.hand.finish(successor, b"right")
-    assert not await rig.hand.finish(frozen, b"late")
+    assert not await rig.slot.claims.heartbeat(frozen)
+    assert not await rig.slot.finish(frozen, b"early")
+    assert await rig.slot.finish(successor, b"right")
+    assert not await rig.slot.finish(frozen, b"late")
     for [result] in (await rig.results(submission), await rig.call("source")):
         assert result.artifacts[0].data == b"right"
 
@@ -213,18 +213,18 @@ async def test_a_late_finisher_changes_neither_answer_nor_cache(rig):
 @with_rig
 async def test_a_renewed_lease_is_not_reaped(rig):
     await rig.submit("source")
-    claim = await rig.hand.take()
+    claim = await rig.slot.take()
     rig.expire("leases:*")
-    assert await rig.hand.claims.heartbeat(claim)
+    assert await rig.slot.claims.heartbeat(claim)
     await rig.reap()
-    assert await rig.hand.claim() is None
+    assert await rig.slot.claim() is None
 
 
 @with_rig
 async def test_a_job_that_loses_three_workers_ends(rig):
     submission = await rig.submit("source")
     attempts = 0
-    while await rig.hand.claim():
+    while await rig.slot.claim():
         attempts += 1
         rig.expire("leases:*")
         await rig.reap()
@@ -236,12 +236,12 @@ async def test_a_job_that_loses_three_workers_ends(rig):
 @with_rig
 async def test_after_an_outage_the_reaper_waits_for_everyone_to_come_back(rig):
     await rig.submit("source", needs_watcher=True)
-    claim = await rig.hand.take()
+    claim = await rig.slot.take()
     for zset in ("leases:*", "attended", "workers"):
         rig.expire(zset)
-    await rig.reap(gap=STILL.lease)
+    await rig.reap(gap=FROZEN.lease)
     await rig.reap(calm=True)
-    assert await rig.hand.finish(claim)
+    assert await rig.slot.finish(claim)
 
 
 @with_rig
@@ -249,7 +249,7 @@ async def test_a_claim_whose_answer_was_lost_is_given_again(rig):
     await rig.submit("one")
     await rig.submit("two")
     token = new_token()
-    first, repeat = await rig.hand.claims.claim(token), await rig.hand.claims.claim(token)
+    first, repeat = await rig.slot.claims.claim(token), await rig.slot.claims.claim(token)
     assert (repeat.job, repeat.attempt) == (first.job, 1)
 
 
@@ -257,14 +257,14 @@ async def test_a_claim_whose_answer_was_lost_is_given_again(rig):
 async def test_cancelling_ends_a_jobs_children_but_spares_shared_ones(rig):
     doomed = await rig.submit("doomed")
     await rig.submit("other")
-    first, second = await rig.hand.take(), await rig.hand.take()
-    await rig.hand.split(first, "running", "queued", "shared")
-    await rig.hand.split(second, "shared")
-    running = await rig.hand.take()
+    first, second = await rig.slot.take(), await rig.slot.take()
+    await rig.slot.split(first, "running", "queued", "shared")
+    await rig.slot.split(second, "shared")
+    running = await rig.slot.take()
     await (await rig.add_gateway()).cancel(TENANT, doomed)
     assert (await rig.results(doomed))[0].failure.kind == FAILURE_KIND_CANCELLED
-    assert not await rig.hand.claims.heartbeat(running)
-    assert await rig.hand.drain() == ["shared", "other"]
+    assert not await rig.slot.claims.heartbeat(running)
+    assert await rig.slot.drain() == ["shared", "other"]
     assert rig.leftovers() == set()
 
 
@@ -272,7 +272,7 @@ async def test_cancelling_ends_a_jobs_children_but_spares_shared_ones(rig):
 async def test_cancelling_spares_a_job_that_another_request_shares(rig):
     first, second = await rig.submit("source"), await rig.submit("source")
     await rig.store.cancel(TENANT, first)
-    assert await rig.hand.drain() == ["source"]
+    assert await rig.slot.drain() == ["source"]
     await rig.store.cancel(TENANT, second)
     assert not (await rig.results(second))[0].HasField("failure")
 
@@ -280,26 +280,26 @@ async def test_cancelling_spares_a_job_that_another_request_shares(rig):
 @with_rig
 async def test_a_job_outlives_its_last_waiter_only_by_the_grace_unless_it_runs_alone(rig):
     call = rig.call("left")
-    left = await rig.hand.take()
+    left = await rig.slot.take()
     await rig.submit("alone")
     unwatched = await rig.submit("unwatched", needs_watcher=True)
     call.cancel()
     await rig.reap()
-    assert await rig.hand.claims.heartbeat(left)
+    assert await rig.slot.claims.heartbeat(left)
     rig.expire("attended")
     await rig.reap()
-    assert not await rig.hand.claims.heartbeat(left)
-    assert await rig.hand.drain() == ["alone"]
+    assert not await rig.slot.claims.heartbeat(left)
+    assert await rig.slot.drain() == ["alone"]
     with pytest.raises(UnknownSubmissionError):
         await rig.results(unwatched)
     assert rig.leftovers() == set()
 
 
-def test_a_waiting_call_renews_its_grace_and_is_polled_when_the_news_is_lost(redis):
+def test_a_waiting_call_renews_its_grace_and_is_polled_when_the_notification_is_lost(redis):
     async def body():
-        async with Rig(redis, timing=dataclasses.replace(STILL, tick=0.05)) as rig, asyncio.timeout(60):
+        async with Rig(redis, timing=dataclasses.replace(FROZEN, tick=0.05)) as rig, asyncio.timeout(60):
             call = rig.call("source")
-            await rig.hand.take()
+            await rig.slot.take()
             [(_, grace)] = rig.redis.zrange(f"{PREFIX}attended", 0, -1, withscores=True)
 
             async def renewed():
@@ -308,8 +308,8 @@ def test_a_waiting_call_renews_its_grace_and_is_polled_when_the_news_is_lost(red
             await until(renewed)
             # As after a failover to a replica that had not heard of the job. Nothing is published.
             rig.redis.flushall()
-            await rig.hand.claims.announce()
-            await rig.hand.finish(await rig.hand.take(), b"binary")
+            await rig.slot.claims.register()
+            await rig.slot.finish(await rig.slot.take(), b"binary")
             assert (await call)[0].artifacts[0].data == b"binary"
 
     asyncio.run(body())
@@ -317,15 +317,15 @@ def test_a_waiting_call_renews_its_grace_and_is_polled_when_the_news_is_lost(red
 
 def test_jobs_and_callers_ride_out_a_restart_of_redis(redis):
     async def body():
-        async with Rig(redis, timing=dataclasses.replace(STILL, tick=0.05)) as rig, asyncio.timeout(60):
+        async with Rig(redis, timing=dataclasses.replace(FROZEN, tick=0.05)) as rig, asyncio.timeout(60):
             call = rig.call("running")
-            running, submission = await rig.hand.take(), await rig.submit("queued")
+            running, submission = await rig.slot.take(), await rig.submit("queued")
             redis.kill()
             with pytest.raises(UnavailableError):
                 await rig.submit("refused")
             redis.start()
-            assert await rig.hand.finish(running, b"binary")
-            assert await rig.hand.drain() == ["queued"]
+            assert await rig.slot.finish(running, b"binary")
+            assert await rig.slot.drain() == ["queued"]
             assert (await call)[0].artifacts[0].data == b"binary"
             assert (await rig.results(submission))[0].artifacts[0].data == b"queued!"
 
@@ -350,18 +350,18 @@ def test_health_follows_redis(redis):
 
 
 @with_rig
-async def test_figures_count_steps_hits_and_the_time_they_saved(rig):
+async def test_metrics_count_steps_hits_and_the_time_they_saved(rig):
     await rig.submit("model")
-    await rig.hand.split(await rig.hand.take(), "kernel")
-    await rig.hand.finish(await rig.hand.take(), seconds=20)
-    link = await rig.hand.take()
+    await rig.slot.split(await rig.slot.take(), "kernel")
+    await rig.slot.finish(await rig.slot.take(), seconds=20)
+    link = await rig.slot.take()
     assert [worker.running for worker in (await rig.store.status()).workers] == [1]
-    await rig.hand.finish(link, seconds=2)
+    await rig.slot.finish(link, seconds=2)
     await rig.call("model")
-    figures = await rig.store.figures()
-    assert figures.steps_run == {"compile": 1, "kernel": 1, "link": 1}
-    assert (figures.hits, figures.misses) == ({"compile": 1}, {"compile": 1, "kernel": 1})
-    assert figures.saved_seconds == {"compile": 23}
-    buckets = dict(figures.step_seconds["kernel"].buckets)
+    metrics = await rig.store.metrics()
+    assert metrics.steps_run == {"compile": 1, "kernel": 1, "link": 1}
+    assert (metrics.hits, metrics.misses) == ({"compile": 1}, {"compile": 1, "kernel": 1})
+    assert metrics.saved_seconds == {"compile": 23}
+    buckets = dict(metrics.step_seconds["kernel"].buckets)
     assert (buckets["10"], buckets["30"], buckets["+Inf"]) == (0, 1, 1)
-    assert figures.queue_wait_seconds["interactive"].buckets[-1] == ("+Inf", 3)
+    assert metrics.queue_wait_seconds["interactive"].buckets[-1] == ("+Inf", 3)

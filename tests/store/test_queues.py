@@ -4,7 +4,7 @@ import pytest
 
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL
 from hintfarm_store.errors import FullError, UnknownCompilerError
-from hintfarm_store.order import Quota
+from hintfarm_store.request import Quota
 from hintfarm_store.schema import BATCH_PASSES, CELERY_PREFIX, PREFIX
 from tests.store.rig import TENANT, with_rig
 
@@ -24,23 +24,23 @@ async def test_every_step_of_an_interactive_request_overtakes_a_backlog(rig):
     [queue] = (await rig.store.status()).queues
     assert (queue.compiler_version, queue.interactive, queue.batch) == ("3.14.0", 0, 2000)
     await rig.submit("urgent")
-    await rig.hand.split(await rig.hand.take(), "kernel")
+    await rig.slot.split(await rig.slot.take(), "kernel")
     for name in ("kernel", "urgent", "batch 0"):
-        claim = await rig.hand.take()
+        claim = await rig.slot.take()
         assert claim.name == name
-        await rig.hand.finish(claim)
+        await rig.slot.finish(claim)
 
 
 @with_rig
 async def test_an_interactive_request_promotes_an_equal_job_and_its_children(rig):
     for name in ("first", "begun", "queued"):
         await rig.submit(name, interactive=False)
-    first, begun = await rig.hand.take(), await rig.hand.take()
-    await rig.hand.split(first, "first's kernel")
-    await rig.hand.split(begun, "kernel")
+    first, begun = await rig.slot.take(), await rig.slot.take()
+    await rig.slot.split(first, "first's kernel")
+    await rig.slot.split(begun, "kernel")
     for name in ("begun", "queued"):
         await rig.submit(name)
-    assert await rig.hand.drain() == ["kernel", "begun", "queued", "first's kernel", "first"]
+    assert await rig.slot.drain() == ["kernel", "begun", "queued", "first's kernel", "first"]
     assert rig.leftovers() == set()
 
 
@@ -50,7 +50,7 @@ async def test_batch_work_advances_under_interactive_load(rig):
         await rig.submit(f"interactive {number}")
     for name in ("one", "two"):
         await rig.submit(name, interactive=False)
-    served = await rig.hand.drain()
+    served = await rig.slot.drain()
     assert (served.index("one"), served.index("two")) == (BATCH_PASSES, 2 * BATCH_PASSES + 1)
 
 
@@ -59,8 +59,8 @@ async def test_what_has_begun_goes_before_what_is_new_in_the_order_given(rig):
     kernels = [f"kernel {number}" for number in range(12, 0, -1)]
     for name in ("begun", "new"):
         await rig.submit(name, interactive=False)
-    await rig.hand.split(await rig.hand.take(), *kernels)
-    assert await rig.hand.drain() == [*kernels, "begun", "new"]
+    await rig.slot.split(await rig.slot.take(), *kernels)
+    assert await rig.slot.drain() == [*kernels, "begun", "new"]
 
 
 @with_rig
@@ -68,7 +68,7 @@ async def test_tenants_take_turns(rig):
     for tenant, count in (("a", 4), ("b", 2)):
         for number in range(count):
             await rig.submit(f"{tenant}{number}", tenant=tenant)
-    assert await rig.hand.drain() == ["a0", "b0", "a1", "b1", "a2", "a3"]
+    assert await rig.slot.drain() == ["a0", "b0", "a1", "b1", "a2", "a3"]
 
 
 @with_rig
@@ -84,7 +84,7 @@ async def test_quotas_refuse_only_new_jobs_of_their_own_priority(rig):
         await rig.submit("four", quota=quota, tenant="third")
     for name, fields in (("one", {}), ("cached", {}), ("batch", {"interactive": False})):
         await rig.submit(name, quota=quota, **fields)
-    assert sorted(await rig.hand.drain()) == ["batch", "one", "three", "two"]
+    assert sorted(await rig.slot.drain()) == ["batch", "one", "three", "two"]
     await rig.submit("larger than the quota", quota=quota, targets=["gfx942", "gfx950", "gfx1100"])
 
 
@@ -109,7 +109,7 @@ async def test_a_version_is_resolved_and_its_jobs_go_only_to_its_workers(rig):
         await rig.submit("source", version="3.1")
     await rig.submit("pinned", version="3.9")
     await rig.submit("default")
-    assert (await old.drain(), await rig.hand.drain()) == (["pinned"], ["default"])
+    assert (await old.drain(), await rig.slot.drain()) == (["pinned"], ["default"])
 
 
 @with_rig
@@ -128,10 +128,10 @@ async def test_with_no_worker_alive_hits_are_served_and_jobs_wait(rig):
 @with_rig
 async def test_an_upgrade_moves_calls_to_the_new_build_and_ends_submissions_with_a_reason(rig):
     submission, call = await rig.submit("submitted"), rig.call("called")
-    await rig.hand.split(await rig.hand.take(), "kernel")
+    await rig.slot.split(await rig.slot.take(), "kernel")
     while sum(queue.interactive for queue in (await rig.store.status()).queues) < 2:
         await asyncio.sleep(0.005)
-    await rig.hand.claims.withdraw()
+    await rig.slot.claims.unregister()
     new = await rig.add_worker("new", revision="b")
     await retire_absent_toolchains(rig)
     # A kernel's failure goes to its parent, which then ends in the same way.
@@ -147,7 +147,7 @@ async def test_an_upgrade_moves_calls_to_the_new_build_and_ends_submissions_with
 async def test_a_retired_version_is_refused_also_by_a_gateway_that_has_not_heard(rig):
     old = await rig.add_worker("old", "3.13.0")
     await rig.store.compiler("3.13")
-    await old.claims.withdraw()
+    await old.claims.unregister()
     await retire_absent_toolchains(rig)
     with pytest.raises(UnknownCompilerError, match=r"on offer: 3\.14\.0$"):
         await rig.call("source", version="3.13")
@@ -158,5 +158,5 @@ async def test_of_two_builds_of_a_version_the_live_one_that_joined_last_is_chose
     await asyncio.sleep(0.002)  # Redis's clock counts milliseconds.
     new = await rig.add_worker("new", revision="b")
     assert [each.pipeline_revision for each in await rig.store.compilers()] == ["b"]
-    await new.claims.withdraw()
+    await new.claims.unregister()
     assert [each.pipeline_revision for each in await rig.store.compilers()] == ["a"]

@@ -44,7 +44,7 @@ class Heartbeat(threading.Thread):
                 if self._stopping.wait(backend.timing.tick):
                     break
             with suppress(StoreError):
-                runner.run(claims.withdraw())
+                runner.run(claims.unregister())
             runner.run(backend.close())
 
     def stop(self) -> None:
@@ -55,7 +55,7 @@ class Heartbeat(threading.Thread):
             self._settings.health_file.unlink(missing_ok=True)
 
     async def _tick(self, backend: Backend, claims: Claims) -> None:
-        await claims.announce()
-        await backend.tend()
+        await claims.register()
+        await backend.run_reaper()
         if self._settings.health_file:
             self._settings.health_file.touch()

@@ -16,11 +16,11 @@ import structlog
 from hintfarm_core.content import check_digest
 from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.step_pb2 import Outcome
-from hintfarm_store.claims import Claim, Claims, Verdict, new_token
+from hintfarm_store.claims import Claim, Claims, Transition, new_token
 from hintfarm_store.errors import MissingBlobError, StoreError, UnavailableError
 from hintfarm_store.keys import kind_name
-from hintfarm_store.needs import failure_name
 from hintfarm_store.schema import CHUNK_BYTES, Timing
+from hintfarm_store.script_arguments import failure_name
 from hintfarm_workers.child import Launcher, OutdatedError
 
 T = TypeVar("T")
@@ -56,12 +56,12 @@ class Slot:
         lost = threading.Event()
         heartbeat = asyncio.create_task(self._renew_lease(claim, lost))
         try:
-            verdict = await self._process(claim, lost)
-            if verdict is None:
+            transition = await self._process(claim, lost)
+            if transition is None:
                 log.info("step stopped: its job was cancelled, or has gone to another worker")
                 return await self._claim()
             next_token = None if self._draining() else new_token()
-            held, next_claim = await self._retry(self._claims.commit, claim, verdict, next_token)
+            held, next_claim = await self._retry(self._claims.commit, claim, transition, next_token)
         finally:
             lost.set()
             heartbeat.cancel()
@@ -81,23 +81,25 @@ class Slot:
                 # The step goes on. The reaper does not expire leases right after an outage of Redis.
                 pause = self._timing.tick / 4
 
-    async def _process(self, claim: Claim, lost: threading.Event) -> Verdict | None:
+    async def _process(self, claim: Claim, lost: threading.Event) -> Transition | None:
         try:
-            return await self._retry(self._claims.shortcut, claim) or await self._run(claim, lost)
+            return await self._retry(self._claims.finish_from_cache, claim) or await self._run(claim, lost)
         except MissingBlobError as error:
             log.warning("a blob is missing", cause=str(error))
-            return self._claims.after_loss(claim)
+            return self._claims.on_missing_blob(claim)
         except (UnavailableError, OutdatedError):
             raise
         except StoreError as error:
             log.error("the step's output cannot be stored", cause=str(error))
-            return self._claims.fault(f"the output cannot be stored: {error}")
+            return self._claims.internal_failure(f"the output cannot be stored: {error}")
         except Exception as error:
             log.exception("the worker failed")
             cause = error.strerror if isinstance(error, OSError) else type(error).__name__
-            return self._claims.fault(f"the worker failed ({cause}); its log has more under job {claim.job}")
+            return self._claims.internal_failure(
+                f"the worker failed ({cause}); its log has more under job {claim.job}"
+            )
 
-    async def _run(self, claim: Claim, lost: threading.Event) -> Verdict | None:
+    async def _run(self, claim: Claim, lost: threading.Event) -> Transition | None:
         self._folders.append(tempfile.TemporaryDirectory(dir=self._scratch, ignore_cleanup_errors=True))
         folder = Path(self._folders[-1].name)
         await self._retry(self._fetch, claim, folder)
@@ -112,7 +114,9 @@ class Slot:
         if lost.is_set():
             return None
         _log_step(claim, outcome, seconds)
-        return await self._retry(self._claims.keep, claim, outcome, seconds, partial(_read_output, folder))
+        return await self._retry(
+            self._claims.store_outcome, claim, outcome, seconds, partial(_read_output, folder)
+        )
 
     def _remove_folders(self, keep: int) -> None:
         while len(self._folders) > keep:

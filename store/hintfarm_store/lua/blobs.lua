@@ -11,7 +11,7 @@ local function set_blob_lifetime(key)
 end
 
 -- A blob of one chunk comes with the script, and a larger one has been staged. Either replaces what was
--- there, which heals a damaged copy. False means that the staged chunks were evicted.
+-- there, which repairs a corrupt copy. False means that the staged chunks were evicted.
 local function put_blob(blob, artifact)
   artifact = artifact or call('HEXISTS', blob.key, 'artifact') == 1
   if blob.chunk then
@@ -20,7 +20,7 @@ local function put_blob(blob, artifact)
     call('UNLINK', blob.key)
     call('RENAME', blob.staged, blob.key)
   else
-    -- Unless this call is a repeat of one whose answer was lost.
+    -- The chunks are also gone if this call repeats one whose reply was lost.
     return call('EXISTS', blob.key) == 1
   end
   if artifact then call('HSET', blob.key, 'artifact', 1) end

@@ -1,15 +1,15 @@
--- A job's life: queued, running, perhaps waiting for children and queued again, and gone. When it ends,
+-- A job's life cycle: queued, running, perhaps waiting for children and queued again, and gone. When it ends,
 -- its result moves to its waiters, which are submissions and other jobs.
 
 local FLIGHTS, CLAIMS, IN_FLIGHT = PREFIX .. 'flights', PREFIX .. 'claims', PREFIX .. 'in_flight'
-local ATTENDED, EVENTS, HELD_BYTES = PREFIX .. 'attended', PREFIX .. 'events', PREFIX .. 'held_bytes'
+local GRACE_PERIODS, EVENTS, HELD_BYTES = PREFIX .. 'attended', PREFIX .. 'events', PREFIX .. 'held_bytes'
 
 local function waiters_key(id) return PREFIX .. 'waiters:' .. id end
 local function kernels_key(id) return PREFIX .. 'kernels:' .. id end
 local function inputs_key(id) return PREFIX .. 'inputs:' .. id end
 
--- The ID of the job that a waiter is, or nil for a submission.
-local function job_of(waiter) return string.match(waiter, '^' .. PREFIX .. 'job:(.*)') end
+-- Returns the ID of a waiter that is a job, or nil for a submission.
+local function job_id_of(waiter) return string.match(waiter, '^' .. PREFIX .. 'job:(.*)') end
 local function split_link(link) return string.match(link, '^(.*)|(%d+)$') end
 
 local function stored_bytes(blob)
@@ -18,7 +18,7 @@ local function stored_bytes(blob)
   return bytes
 end
 
-local function hold(id, blobs)
+local function hold_inputs(id, blobs)
   for _, blob in ipairs(blobs) do
     if call('SADD', inputs_key(id), blob) == 1 and call('HINCRBY', HELD, blob, 1) == 1 then
       local bytes = stored_bytes(blob)
@@ -29,7 +29,7 @@ local function hold(id, blobs)
   end
 end
 
-local function let_go(id)
+local function release_inputs(id)
   for _, blob in ipairs(call('SMEMBERS', inputs_key(id))) do
     if call('HINCRBY', HELD, blob, -1) <= 0 then
       call('HDEL', HELD, blob)
@@ -46,7 +46,7 @@ local function count_in_flight(class, tenant, change)
   end
 end
 
-local function tell_watchers(id)
+local function notify_watchers(id)
   for _, link in ipairs(call('HKEYS', waiters_key(id))) do
     local waiter = split_link(link)
     if call('HEXISTS', waiter, 'streamed') == 1 then call('PUBLISH', EVENTS, waiter) end
@@ -74,17 +74,17 @@ local function remove(id)
   if state == 'queued' then dequeue(id) end
   if quota then count_in_flight(quota, tenant, -1) end
   end_lease(id)
-  let_go(id)
+  release_inputs(id)
   call('HDEL', FLIGHTS, name)
   call('DEL', job_key(id), waiters_key(id), kernels_key(id), inputs_key(id))
 end
 
 -- Stops waiting, and cancels each job that no one else waits for. Its worker learns at the next heartbeat.
-local function leave(waiter)
+local function stop_waiting(waiter)
   each_child(waiter, function(id, index)
     call('HDEL', waiters_key(id), waiter .. '|' .. index)
     if call('EXISTS', waiters_key(id)) == 0 then
-      leave(job_key(id))
+      stop_waiting(job_key(id))
       remove(id)
       count('jobs|cancelled')
     end
@@ -94,23 +94,23 @@ end
 local function close_submission(key)
   local kept_ms = call('HGET', key, 'kept_ms')
   if kept_ms then
-    call('ZREM', ATTENDED, key)
+    call('ZREM', GRACE_PERIODS, key)
     call('PEXPIRE', key, kept_ms)
   end
   call('PUBLISH', EVENTS, key)
 end
 
--- An `ending` has the result, what it cost, and its share of a KernelResult. Serialised protobuf messages
+-- A `completion` has the result, what it cost, and its share of a KernelResult. Serialised protobuf messages
 -- merge when joined, so no script has to parse one.
-local function deliver(waiter, index, kernel, ending)
-  call('HSET', waiter, 'result:' .. index, ending.result)
+local function deliver(waiter, index, kernel, completion)
+  call('HSET', waiter, 'result:' .. index, completion.result)
   call('HDEL', waiter, 'child:' .. index)
-  local last, parent = call('HINCRBY', waiter, 'pending', -1) == 0, job_of(waiter)
+  local last, parent = call('HINCRBY', waiter, 'pending', -1) == 0, job_id_of(waiter)
   if parent then
-    call('HINCRBYFLOAT', waiter, 'seconds', ending.seconds or 0)
+    call('HINCRBYFLOAT', waiter, 'seconds', completion.seconds or 0)
     if kernel ~= '' then
-      call('RPUSH', kernels_key(parent), kernel .. (ending.kernel or ''))
-      tell_watchers(parent)
+      call('RPUSH', kernels_key(parent), kernel .. (completion.kernel or ''))
+      notify_watchers(parent)
     end
     if last then enqueue(parent) end
   elseif last then
@@ -120,15 +120,15 @@ local function deliver(waiter, index, kernel, ending)
   end
 end
 
-local function finish(id, ending)
-  if ending.failure and call('HEXISTS', job_key(id), 'quota') == 1 then
-    count('failures|' .. ending.failure)
+local function finish(id, completion)
+  if completion.failure and call('HEXISTS', job_key(id), 'quota') == 1 then
+    count('failures|' .. completion.failure)
   end
   local waiters = call('HGETALL', waiters_key(id))
   remove(id)
   for i = 1, #waiters, 2 do
     local waiter, index = split_link(waiters[i])
-    deliver(waiter, index, waiters[i + 1], ending)
+    deliver(waiter, index, waiters[i + 1], completion)
   end
 end
 
@@ -141,30 +141,30 @@ local function promote(id)
   each_child(job_key(id), promote)
 end
 
--- Jobs with different time limits stay apart, so that no one gets another's time-out or waits out
--- another's patience. The later one still finds the earlier one's result when it is claimed.
-local function name_of(need, terms)
-  return need.key .. '/' .. terms.timeout .. (terms.not_before and '/afresh' or '')
+-- Jobs with different time limits stay apart, so that each request is held to its own limit and
+-- to no other. The later one still finds the earlier one's result when it is claimed.
+local function job_name(need, options)
+  return need.key .. '/' .. options.timeout .. (options.not_before and '/afresh' or '')
 end
 
-local function create(need, terms, rank)
+local function create(need, options, rank)
   local key = job_key(need.id)
-  call('HSET', key, 'name', name_of(need, terms), 'tenant', terms.tenant, 'toolchain', terms.toolchain,
-    'class', terms.class, 'timeout', terms.timeout, 'rank', rank, 'first', need.step)
-  if terms.not_before then call('HSET', key, 'not_before', terms.not_before) end
-  call('HSET', FLIGHTS, name_of(need, terms), need.id)
-  hold(need.id, need.inputs)
+  call('HSET', key, 'name', job_name(need, options), 'tenant', options.tenant, 'toolchain', options.toolchain,
+    'class', options.class, 'timeout', options.timeout, 'rank', rank, 'first', need.step)
+  if options.not_before then call('HSET', key, 'not_before', options.not_before) end
+  call('HSET', FLIGHTS, job_name(need, options), need.id)
+  hold_inputs(need.id, need.inputs)
   enqueue(need.id)
 end
 
--- Makes a waiter wait for a step, as the equal job in flight or as a new one. Gives that job's ID.
-local function await(waiter, index, need, terms, rank)
-  local id = call('HGET', FLIGHTS, name_of(need, terms))
+-- Makes a waiter wait for a step, as the equal job in flight or as a new one. Returns that job's ID.
+local function await(waiter, index, need, options, rank)
+  local id = call('HGET', FLIGHTS, job_name(need, options))
   if not id then
     id = need.id
-    create(need, terms, rank)
-    call('HSET', job_key(id), 'parent', job_of(waiter) or '')
-  elseif terms.class == 'interactive' then
+    create(need, options, rank)
+    call('HSET', job_key(id), 'parent', job_id_of(waiter) or '')
+  elseif options.class == 'interactive' then
     promote(id)
   end
   call('HSET', waiters_key(id), waiter .. '|' .. index, need.kernel or '')

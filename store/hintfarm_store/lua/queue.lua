@@ -1,7 +1,19 @@
--- Which job runs next, and who is told.
+-- The scheduler: chooses the next job, and wakes idle slots.
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+-- A full Redis refuses only a script's first write, and never a deletion, so this deletion lets the
+-- later writes through. Accepted jobs must go on, since finishing them is what frees memory.
+local function allow_writes_when_full()
+  call('DEL', PREFIX .. 'nothing')
+end
+
+local function read_hash(key)
+  local flat, fields = call('HGETALL', key), {}
+  for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
+  return fields
+end
 
 local function count(field, amount)
   call('HINCRBYFLOAT', PREFIX .. 'counters', field, amount or 1)
@@ -26,8 +38,8 @@ local function queue_key(toolchain, class, tenant)
   return PREFIX .. 'queue:' .. toolchain .. ':' .. class .. ':' .. tenant
 end
 
--- A request's rank is its number times this, and its children take the ranks that follow. So what has
--- begun goes before what is new, in the order given.
+-- A request's rank is its number times this, and its children take the ranks that follow. So a request that
+-- has started runs before newer ones, and its children run in the order given.
 local RANKS = 65536
 
 local function enqueue(id)
@@ -66,7 +78,7 @@ local function next_class(toolchain)
   return 'batch'
 end
 
--- The job whose turn it is. Tenants take turns within a class.
+-- Returns the job to run next. Tenants take turns within a class.
 local function next_job(toolchain)
   local class = next_class(toolchain)
   if not class then return nil end
@@ -85,7 +97,7 @@ local function wake(toolchain, least)
   local idle = math.max(slots - call('ZCARD', leases_key(toolchain)), least or 0)
   local list = wake_key(toolchain)
   for _ = call('LLEN', list) + 1, math.min(interactive + batch, idle) do
-    local blanks = {id = clock[1] .. '-' .. next_number(), queue = toolchain}
-    call('LPUSH', list, (string.gsub(WAKE_MESSAGE, '<(%a+)>', blanks)))
+    local values = {id = clock[1] .. '-' .. next_number(), queue = toolchain}
+    call('LPUSH', list, (string.gsub(WAKE_MESSAGE, '<(%a+)>', values)))
   end
 end

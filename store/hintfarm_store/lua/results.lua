@@ -9,7 +9,7 @@ local function chunks_of(key, size)
   return chunks
 end
 
--- Gives {result, seconds, then each artifact's chunks, or none where it does not fit}, and the room left.
+-- Returns {result, seconds, then each artifact's chunks, or none where it does not fit}, and the room left.
 local function find(key, not_before, room)
   local entry = call('HMGET', key, 'result', 'seconds', 'blobs', 'stamp')
   local readable, blobs = pcall(cmsgpack.unpack, entry[3])
@@ -37,7 +37,7 @@ end
 
 -- `stamp` is the time of the writer's claim. The later claim wins, so a worker that lost its lease cannot
 -- overwrite its successor's result.
-function operations.keep(a)
+function operations.put_result(a)
   for _, blob in ipairs(a.blobs) do
     if not put_blob(blob, true) then return false end
   end

@@ -4,7 +4,7 @@
 -- In the cache's Redis, all with a TTL, which is what lets `volatile-lru` evict them:
 --   result:TENANT:KEY             hash  result (zstd TargetResult), blobs (msgpack), seconds, stamp
 --   blob:TENANT:SHA256:SIZE       hash  0, 1, ...: a zstd frame for each chunk. One key, so evicted whole.
---   staging:ID                    hash  a blob on its way in
+--   staging:ID                    hash  a blob that is being written
 --
 -- In the jobs' Redis, with no TTL while the work lasts:
 --   blob:..., staging:...               as above, for uploads and the inputs of steps
@@ -35,25 +35,13 @@
 --   workers                       zset  NAME by the end of its lease
 --   worker:NAME                   hash  status (WorkerStatus), toolchain, slots
 --   reaper                        hash  last, calm_until
---   counters                      hash  see figures.py
+--   counters                      hash  see metrics.py
 --   sequence                      int   orders ranks and turns
---   events                     channel  the key of a submission that has news
+--   events                     channel  the key of a submission that has changed
 --   celery:_kombu.*                     Celery's own
 --
--- Times are milliseconds on Redis's clock, so the hosts' clocks need not agree. A script is these files
--- in a row; ARGV[1] names an entry of `operations`, and ARGV[2] is its argument as msgpack.
+-- Times are milliseconds on Redis's clock, so the hosts' clocks need not agree. A script concatenates
+-- these files; ARGV[1] names an entry of `operations`, and ARGV[2] is its argument as msgpack.
 
 local call = redis.call
 local operations = {}
-
--- A full Redis refuses only a script's first write, and never a deletion. Work that was let in has to
--- go on, since its end is what frees memory.
-local function even_when_full()
-  call('DEL', PREFIX .. 'nothing')
-end
-
-local function record(key)
-  local flat, fields = call('HGETALL', key), {}
-  for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
-  return fields
-end

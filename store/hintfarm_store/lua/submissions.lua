@@ -1,31 +1,31 @@
 -- A gateway's operations. A submission is one request's wait for its targets.
 
-local function past_quota(a, new)
+local function exceeded_quota(a, new)
   for _, share in ipairs({{a.class .. ':' .. a.tenant, 'tenant'}, {a.class, 'farm'}}) do
     local used = tonumber(call('HGET', IN_FLIGHT, share[1])) or 0
-    -- A request with more targets than the whole quota gets in alone, and not never.
+    -- A request with more targets than the whole quota is accepted when nothing else is in flight.
     if used > 0 and used + new > a.quota[share[2]] then return share[2] end
   end
 end
 
 -- Jobs cannot be evicted. If they filled Redis, it would evict each result before anyone had read it. Batch
 -- work stops earlier, which leaves room for interactive requests.
-local function past_memory(a)
+local function exceeded_memory(a)
   local job_bytes, share = 2048, a.class == 'batch' and 1 / 3 or 1 / 2
   local used = (call('HGET', HELD_BYTES, 'all') or 0) + job_bytes * call('HLEN', FLIGHTS)
   return a.max_memory > 0 and used > a.max_memory * share and 'memory'
 end
 
--- Gives the reason not to take a request, if there is one. Otherwise its inputs are in place.
+-- Returns the reason to refuse a request, if there is one. Otherwise it has stored the request's inputs.
 local function refusal(a)
   local new = {}
   for _, need in ipairs(a.needs) do
-    if not need.ending and call('HEXISTS', FLIGHTS, name_of(need, a)) == 0 then new[#new + 1] = need end
+    if not need.completion and call('HEXISTS', FLIGHTS, job_name(need, a)) == 0 then new[#new + 1] = need end
   end
   if #new == 0 then return nil end
   local compiler, retired = unpack(call('HMGET', toolchain_key(a.toolchain), 'compiler', 'retired'))
   if retired or not compiler then return {'retired'} end
-  local share = past_quota(a, #new) or past_memory(a)
+  local share = exceeded_quota(a, #new) or exceeded_memory(a)
   if share then
     count('jobs|refused')
     return {'full', share}
@@ -38,19 +38,19 @@ local function refusal(a)
   end
 end
 
--- Takes all of a request's targets or none. Gives {'accepted', the IDs of its jobs} or a refusal.
+-- Takes all of a request's targets or none. Returns {'accepted', the IDs of its jobs} or a refusal.
 function operations.submit(a)
   if call('EXISTS', a.key) == 1 then return {'accepted'} end
   a.not_before = a.skip_cache and now or nil
   local answer = refusal(a)
   if answer then return answer end
   call('HSET', a.key, 'needs', #a.needs, 'pending', #a.needs, unpack(a.fields))
-  if a.attended then call('ZADD', ATTENDED, now + GRACE_MS, a.key) end
+  if a.needs_caller then call('ZADD', GRACE_PERIODS, now + GRACE_MS, a.key) end
   answer = {'accepted'}
   for index, need in ipairs(a.needs) do
-    call('HSET', a.key, 'target:' .. index, need.blank)
-    if need.ending then
-      deliver(a.key, index, '', need.ending)
+    call('HSET', a.key, 'target:' .. index, need.placeholder)
+    if need.completion then
+      deliver(a.key, index, '', need.completion)
     else
       local id = await(a.key, index, need, a, next_number() * RANKS)
       if id == need.id then
@@ -65,13 +65,13 @@ function operations.submit(a)
   return answer
 end
 
--- Gives {inline_bytes, a row for each target}. A row is {blank, result} once the target has ended, and
--- before that {blank, false, whether it has begun, its kernels, those ended, those ended after `seen`}.
+-- Returns {inline_bytes, a row for each target}. A row is {placeholder, result} once the target has ended, and
+-- before that {placeholder, false, whether it has begun, its kernels, those ended, those ended after `seen`}.
 function operations.read(a)
-  local submission, rows = record(a.key), {}
+  local submission, rows = read_hash(a.key), {}
   if not submission.needs then return false end
-  even_when_full()
-  call('ZADD', ATTENDED, 'XX', now + GRACE_MS, a.key)
+  allow_writes_when_full()
+  call('ZADD', GRACE_PERIODS, 'XX', now + GRACE_MS, a.key)
   for index = 1, tonumber(submission.needs) do
     local id = submission['child:' .. index]
     rows[index] = {submission['target:' .. index], submission['result:' .. index] or false}
@@ -83,27 +83,27 @@ function operations.read(a)
   end
   if submission.pending == '0' and not submission.streamed then
     call('DEL', a.key)
-    call('ZREM', ATTENDED, a.key)
+    call('ZREM', GRACE_PERIODS, a.key)
   end
   return {tonumber(submission.inline_bytes), rows}
 end
 
 function operations.cancel(a)
-  even_when_full()
+  allow_writes_when_full()
   if call('EXISTS', a.key) == 0 then return false end
-  leave(a.key)
-  each_child(a.key, function(_, index) deliver(a.key, index, '', a.ending) end)
+  stop_waiting(a.key)
+  each_child(a.key, function(_, index) deliver(a.key, index, '', a.completion) end)
   return true
 end
 
--- Extends the grace of submissions whose callers are still there. Gives those that have ended or are
--- gone, in case the news was lost.
-function operations.attend(a)
-  even_when_full()
+-- Extends the grace of submissions whose callers are still there. Returns those that have ended or are
+-- gone, in case a notification was lost.
+function operations.renew(a)
+  allow_writes_when_full()
   for field, amount in pairs(a.counts) do count(field, amount) end
   local over = {}
   for _, key in ipairs(a.keys) do
-    call('ZADD', ATTENDED, 'XX', now + GRACE_MS, key)
+    call('ZADD', GRACE_PERIODS, 'XX', now + GRACE_MS, key)
     if (call('HGET', key, 'pending') or '0') == '0' then over[#over + 1] = key end
   end
   return over

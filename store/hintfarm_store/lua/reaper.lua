@@ -1,7 +1,7 @@
--- Who is alive, and what becomes of the work of those who are not.
+-- The registry of workers and toolchains, and the reaper, which recovers the work of those that are gone.
 
 local TOOLCHAINS, WORKERS, REAPER = PREFIX .. 'toolchains', PREFIX .. 'workers', PREFIX .. 'reaper'
--- Of each kind in one pass, so that a pass never holds Redis up.
+-- The most entries of each kind that one pass handles, so that a pass never blocks Redis for long.
 local REAP_AT_MOST = 1000
 
 local function worker_key(name) return PREFIX .. 'worker:' .. name end
@@ -17,8 +17,8 @@ local function remove_worker(name)
   call('ZREM', WORKERS, name)
 end
 
-function operations.announce(a)
-  even_when_full()
+function operations.register(a)
+  allow_writes_when_full()
   if call('HGET', worker_key(a.name), 'status') ~= a.status then
     local key = toolchain_key(a.toolchain)
     remove_worker(a.name)
@@ -33,17 +33,17 @@ function operations.announce(a)
   call('ZADD', WORKERS, now + LEASE_MS, a.name)
 end
 
-function operations.withdraw(a)
-  even_when_full()
+function operations.unregister(a)
+  allow_writes_when_full()
   remove_worker(a.name)
 end
 
-local function reap_leases(toolchain, endings, reaped)
+local function reap_leases(toolchain, completions, reaped)
   for _, id in ipairs(expired(leases_key(toolchain))) do
     local attempts, worker = unpack(call('HMGET', job_key(id), 'attempts', 'worker'))
     reaped[#reaped + 1] = {id, worker, attempts}
     if tonumber(attempts) >= ATTEMPTS then
-      finish(id, endings.worker_lost)
+      finish(id, completions.worker_lost)
     else
       end_lease(id)
       enqueue(id)
@@ -54,9 +54,9 @@ end
 
 -- A toolchain is retired when it has had no worker for a while although others had. A farm with no worker
 -- at all is restarting or scaled to zero: its hits are served, and its jobs wait.
-local function review(toolchain, live_versions)
+local function update_retirement(toolchain, live_versions)
   local key = toolchain_key(toolchain)
-  local fields = record(key)
+  local fields = read_hash(key)
   if tonumber(fields.slots) > 0 or fields.retired then return fields.retired end
   if not next(live_versions) then
     call('HDEL', key, 'absent')
@@ -68,11 +68,11 @@ local function review(toolchain, live_versions)
   end
 end
 
-local function wind_up(toolchain, endings)
+local function wind_up(toolchain, completions)
   for _ = 1, REAP_AT_MOST do
     local id = next_job(toolchain)
     if id then
-      finish(id, endings.retired)
+      finish(id, completions.retired)
     else
       if call('EXISTS', leases_key(toolchain)) == 0 then
         call('DEL', toolchain_key(toolchain), wake_key(toolchain))
@@ -86,7 +86,7 @@ end
 -- A gap between passes means that Redis was down or frozen. No one could renew anything meanwhile, so
 -- everyone gets one lease's time to come back.
 local function may_reap()
-  local reaper = record(REAPER)
+  local reaper = read_hash(REAPER)
   local gap = now - (reaper.last or 0)
   if gap >= 0 and gap < TICK_MS / 2 then return false end
   call('HSET', REAPER, 'last', now)
@@ -96,17 +96,17 @@ local function may_reap()
   return gap <= LEASE_MS / 2 and now >= tonumber(reaper.calm_until or 0), true
 end
 
--- Every gateway and worker calls this each tick. Gives {ID, worker, attempt} for each expired lease.
-function operations.reap(endings)
-  even_when_full()
+-- Every gateway and worker calls this each tick. Returns {ID, worker, attempt} for each expired lease.
+function operations.reap(completions)
+  allow_writes_when_full()
   local reap, due = may_reap()
   local toolchains, live_versions, reaped = due and call('SMEMBERS', TOOLCHAINS) or {}, {}, {}
   if reap then
     for _, name in ipairs(expired(WORKERS)) do remove_worker(name) end
-    for _, key in ipairs(expired(ATTENDED)) do
-      leave(key)
+    for _, key in ipairs(expired(GRACE_PERIODS)) do
+      stop_waiting(key)
       call('DEL', key)
-      call('ZREM', ATTENDED, key)
+      call('ZREM', GRACE_PERIODS, key)
     end
     for _, toolchain in ipairs(toolchains) do
       local version, slots = unpack(call('HMGET', toolchain_key(toolchain), 'version', 'slots'))
@@ -115,8 +115,8 @@ function operations.reap(endings)
   end
   for _, toolchain in ipairs(toolchains) do
     if reap then
-      reap_leases(toolchain, endings, reaped)
-      if review(toolchain, live_versions) then wind_up(toolchain, endings) end
+      reap_leases(toolchain, completions, reaped)
+      if update_retirement(toolchain, live_versions) then wind_up(toolchain, completions) end
     end
     -- A message can be lost with the worker that took it.
     wake(toolchain, 1)
@@ -124,19 +124,20 @@ function operations.reap(endings)
   return reaped
 end
 
--- Gives {compiler, slots, since, interactive jobs, batch jobs} for each toolchain on offer.
+-- Returns {compiler, slots, since, interactive jobs, batch jobs} for each toolchain that is not retired.
 function operations.toolchains()
   local rows = {}
   for _, toolchain in ipairs(call('SMEMBERS', TOOLCHAINS)) do
-    local fields = record(toolchain_key(toolchain))
+    local fields = read_hash(toolchain_key(toolchain))
     if not fields.retired then
-      rows[#rows + 1] = {fields.compiler, tonumber(fields.slots), tonumber(fields.since), queue_lengths(toolchain)}
+      rows[#rows + 1] = {fields.compiler, tonumber(fields.slots), tonumber(fields.since),
+        queue_lengths(toolchain)}
     end
   end
   return rows
 end
 
--- Gives {status, running jobs} for each live worker.
+-- Returns {status, running jobs} for each live worker.
 function operations.workers()
   local running, rows = {}, {}
   for _, id in ipairs(call('HVALS', CLAIMS)) do

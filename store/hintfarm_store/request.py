@@ -1,4 +1,4 @@
-"""What a gateway asks of the store."""
+"""Defines the request that a gateway hands to the store."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +10,9 @@ from hintfarm_store.keys import key_of
 
 @dataclass(frozen=True, slots=True)
 class Quota:
-    """How many targets may be in flight. Each priority is counted alone, so a backlog shuts no one out.
+    """How many targets may be in flight. Each priority is counted alone, so batches block no caller.
 
-    Hits, joins and the kernels of a job that was let in are never refused.
+    Hits, joins and the kernels of an accepted job are never refused.
     """
 
     farm: int = 100_000
@@ -20,8 +20,8 @@ class Quota:
 
 
 @dataclass(frozen=True, slots=True)
-class Order:
-    """A checked request."""
+class CheckedRequest:
+    """A compile request that has been validated, with the gateway's defaults applied."""
 
     tenant: str
     # From `first_steps`: one for each target, with the compiler version as the request wrote it.
@@ -38,7 +38,7 @@ class Order:
     _keys: dict[bytes, list[str]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def keys(self, compiler: Compiler) -> list[str]:
-        """Each step's key. They are kept, since a gateway reuses the order of a request that it has seen."""
+        """Return each step's cache key. They are memoised, since a gateway reuses a repeated request."""
         name = compiler.SerializeToString()
         if name not in self._keys:
             self._keys[name] = [key_of(self.tenant, compiler, step) for step in self.steps]

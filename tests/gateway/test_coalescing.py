@@ -2,12 +2,12 @@ import asyncio
 
 import pytest
 
-from hintfarm_gateway.sharing import Sharing
+from hintfarm_gateway.coalescing import Coalescer
 
 
 async def overlapping(keys, first_fails=False, leaving=()):
     """Give each call's answer or exception, and how often the work was done."""
-    sharing, gate, runs = Sharing(), asyncio.Event(), []
+    coalescer, gate, runs = Coalescer(), asyncio.Event(), []
 
     async def work():
         runs.append(number := len(runs))
@@ -16,7 +16,7 @@ async def overlapping(keys, first_fails=False, leaving=()):
             raise LookupError
         return b"answer %d" % number
 
-    calls = [asyncio.create_task(sharing.answer(key, work)) for key in keys]
+    calls = [asyncio.create_task(coalescer.run(key, work)) for key in keys]
     await asyncio.sleep(0)
     for index in leaving:
         calls[index].cancel()

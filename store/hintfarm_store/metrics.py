@@ -1,4 +1,4 @@
-"""The farm's figures. They lie in Redis, so any gateway can export them and a worker needs no port."""
+"""Parses the farm's metrics. They are kept in Redis, so any gateway exports them and workers need no port."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,7 +16,7 @@ class Histogram:
 
 
 @dataclass(frozen=True)
-class Figures:
+class Metrics:
     """Totals over the whole farm since its Redis was empty. Every gateway reads the same values."""
 
     # By kind of step: `compile` is a whole target, `kernel` one of its kernels.
@@ -33,18 +33,18 @@ class Figures:
     # Targets that failed, by kind: `parse`, `crash`, `worker_lost` and so on.
     failures: Mapping[str, float]
     # By `accepted`, `joined`, `refused`, `cancelled`, `requeued` (its lease ran out), `redone` (a blob
-    # vanished between its steps) and `fenced` (a late finisher was turned away).
+    # vanished between its steps) and `fenced` (a commit came after its lease had ended).
     jobs: Mapping[str, float]
 
 
-def read_figures(counters: Mapping[bytes, bytes]) -> Figures:
-    """Make sense of the `counters` hash, whose fields are `name|label` or `name|label|bucket`."""
+def parse_metrics(counters: Mapping[bytes, bytes]) -> Metrics:
+    """Parse the `counters` hash, whose fields are `name|label` or `name|label|bucket`."""
     table: dict[str, dict[str, float]] = defaultdict(dict)
     for field, value in counters.items():
         name, _, label = field.decode().partition("|")
         table[name][label] = float(value)
     step_seconds = _histograms(table["step_seconds"])
-    return Figures(
+    return Metrics(
         hits=table["hits"],
         misses=table["misses"],
         saved_seconds=table["saved_seconds"],

@@ -1,4 +1,4 @@
-"""A gateway's background work: waking its callers, and telling the farm that they are still there."""
+"""A gateway's background tasks: they renew its callers' submissions, and wake a caller on an update."""
 
 import asyncio
 import time
@@ -11,23 +11,23 @@ from redis.exceptions import RedisError
 
 from hintfarm_store.backend import Backend
 from hintfarm_store.errors import StoreError
-from hintfarm_store.offer import Offer
+from hintfarm_store.registry import ToolchainRegistry
 from hintfarm_store.schema import EVENTS
 
 log = structlog.get_logger()
 
-_ATTEND_AT_ONCE = 2000
-# Callers sit out an outage of this many leases. After that they are told, and may try another gateway.
-_PATIENCE = 3
+_RENEW_BATCH = 2000
+# Callers wait through an outage of this many leases. Then they get an error, and may try another gateway.
+_OUTAGE_LEASES = 3
 
 
-class Attendant:
-    """Serves any number of callers with one subscription and one script a tick."""
+class Heartbeat:
+    """Serves any number of waiting callers with one Redis subscription and one script call a tick."""
 
-    def __init__(self, backend: Backend, offer: Offer) -> None:
+    def __init__(self, backend: Backend, registry: ToolchainRegistry) -> None:
         self._backend = backend
-        self._offer = offer
-        self._bells: dict[bytes, set[asyncio.Event]] = {}
+        self._registry = registry
+        self._subscribers: dict[bytes, set[asyncio.Event]] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._last_contact = time.monotonic()
         # Counted here and sent with the next tick, so that a hit writes nothing.
@@ -39,34 +39,34 @@ class Attendant:
 
     async def stop(self) -> None:
         while running := [task for task in self._tasks if not task.done()]:
-            # Again and again, since a cancellation that meets a connection's own time-out can be lost.
+            # Cancel repeatedly: a cancellation that coincides with a connection's time-out can be lost.
             for task in running:
                 task.cancel()
             await asyncio.wait(running, timeout=0.1)
         if self._backend.reachable:
             with suppress(StoreError):
-                await self.attend([])
+                await self.renew([])
 
     @contextmanager
-    def bell(self, submission_key: str) -> Iterator[asyncio.Event]:
-        """Keep a submission alive. The event is set whenever it may have news."""
-        key, bell = submission_key.encode(), asyncio.Event()
-        self._bells.setdefault(key, set()).add(bell)
+    def subscribe(self, submission_key: str) -> Iterator[asyncio.Event]:
+        """Keep a submission alive within the block. The event is set whenever it may have changed."""
+        key, event = submission_key.encode(), asyncio.Event()
+        self._subscribers.setdefault(key, set()).add(event)
         try:
-            yield bell
+            yield event
         finally:
-            self._bells[key].remove(bell)
-            if not self._bells[key]:
-                del self._bells[key]
+            self._subscribers[key].remove(event)
+            if not self._subscribers[key]:
+                del self._subscribers[key]
 
-    async def attend(self, keys: list[bytes]) -> None:
+    async def renew(self, keys: list[bytes]) -> None:
         counts, self.counts = self.counts, defaultdict(float)
-        self._ring(await self._backend.run("attend", {"keys": keys, "counts": counts}))
+        self._notify(await self._backend.run("renew", {"keys": keys, "counts": counts}))
 
-    def _ring(self, keys: list[bytes]) -> None:
+    def _notify(self, keys: list[bytes]) -> None:
         for key in keys:
-            for bell in self._bells.get(key, ()):
-                bell.set()
+            for event in self._subscribers.get(key, ()):
+                event.set()
 
     async def _keep_ticking(self) -> None:
         while True:
@@ -77,18 +77,18 @@ class Attendant:
                 log.exception("upkeep failed")
 
     async def _tick(self) -> None:
-        keys = list(self._bells)
+        keys = list(self._subscribers)
         try:
-            for start in range(0, len(keys) or bool(self.counts), _ATTEND_AT_ONCE):
-                await self.attend(keys[start : start + _ATTEND_AT_ONCE])
-            await self._offer.refresh()
+            for start in range(0, len(keys) or bool(self.counts), _RENEW_BATCH):
+                await self.renew(keys[start : start + _RENEW_BATCH])
+            await self._registry.refresh()
             self._backend.max_memory = await self._backend.jobs.max_memory()
-            await self._backend.tend()
+            await self._backend.run_reaper()
             self._last_contact = time.monotonic()
         except StoreError as error:
             self._backend.note_outage(error)
-            if time.monotonic() - self._last_contact > _PATIENCE * self._backend.timing.lease:
-                self._ring(keys)
+            if time.monotonic() - self._last_contact > _OUTAGE_LEASES * self._backend.timing.lease:
+                self._notify(keys)
 
     async def _listen(self) -> None:
         timing = self._backend.timing
@@ -100,8 +100,8 @@ class Attendant:
                     # The reaper publishes on each pass, so silence means a dead connection.
                     while message := await events.get_message(timeout=timing.lease):
                         if message["type"] == "message":
-                            self._ring([message["data"]])
+                            self._notify([message["data"]])
                         else:
-                            # Subscribed, perhaps anew: anything may have been published before.
-                            self._ring(list(self._bells))
+                            # The subscription has just begun, so updates may have been missed.
+                            self._notify(list(self._subscribers))
             await asyncio.sleep(timing.tick / 4)

@@ -1,4 +1,4 @@
-"""The compilers that a farm has, and which one a request gets."""
+"""The toolchain registry: lists the farm's compilers, and resolves a requested version to one."""
 
 import re
 from typing import NamedTuple
@@ -17,12 +17,12 @@ class _Toolchain(NamedTuple):
     batch: int
 
     def preference(self) -> tuple[object, ...]:
-        # Of two builds of one version, the one that joined last: an upgrade and a rollback both go there.
-        return _release(self.compiler.version), self.slots > 0, self.since
+        # Of two builds of a version, prefer the one that joined last. That suits upgrades and rollbacks.
+        return _version_key(self.compiler.version), self.slots > 0, self.since
 
 
-class Offer:
-    """A copy of what the workers have announced, so that a hit need not ask."""
+class ToolchainRegistry:
+    """A local copy of what the workers have registered, which saves a cache hit a round trip."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -61,7 +61,7 @@ class Offer:
         return None
 
 
-def _release(version: str) -> tuple[object, ...]:
-    """Orders 3.9.0 < 3.14.0rc20260101 < 3.14.0."""
+def _version_key(version: str) -> tuple[object, ...]:
+    """Sort versions so that 3.9.0 < 3.14.0rc20260101 < 3.14.0."""
     release, _, candidate = version.partition("rc")
     return [int(number) for number in re.findall(r"\d+", release)], not candidate, candidate

@@ -8,7 +8,7 @@ from hintfarm.v1.compile_pb2 import CompileResponse, Failure, KernelResult, Targ
 from hintfarm.v1.farm_pb2 import CompileBatchResponse, Progress
 from hintfarm_core.content import digest_of
 from hintfarm_core.limits import MESSAGE_BYTES
-from hintfarm_gateway.packing import fit, split_progress
+from hintfarm_gateway.message_size import fit, split_progress
 from tests.gateway.calls import MIB
 
 
@@ -37,7 +37,7 @@ def test_the_largest_artifact_is_left_out_first():
     assert not blobs
 
 
-def test_a_result_too_large_for_a_message_is_detached_whole():
+def test_a_result_too_large_for_a_message_is_detached_as_stream():
     small, large = result_with(100), result_with(5 * MIB)
     response, blobs = fitted(small, large)
     digest = response.results[1].detached

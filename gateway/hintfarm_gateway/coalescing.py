@@ -1,16 +1,16 @@
-"""One answer for equal calls that overlap, as when a fleet of servers starts."""
+"""Coalesces equal concurrent calls into one, as when a fleet of servers starts."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 
 
-class Sharing:
-    """The first call does the work itself, so a call that meets no other pays for no task."""
+class Coalescer:
+    """Lets equal calls share a response. The first does the work inline, so a lone call needs no task."""
 
     def __init__(self) -> None:
         self._followers: dict[Hashable, set[asyncio.Future[bytes | None]]] = {}
 
-    async def answer(self, key: Hashable, work: Callable[[], Awaitable[bytes]]) -> bytes:
+    async def run(self, key: Hashable, work: Callable[[], Awaitable[bytes]]) -> bytes:
         if (followers := self._followers.get(key)) is not None:
             follower: asyncio.Future[bytes | None] = asyncio.get_running_loop().create_future()
             followers.add(follower)

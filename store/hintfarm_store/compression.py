@@ -1,4 +1,4 @@
-"""Compression. Each frame has a checksum, so damage shows when it is read."""
+"""Compresses with zstd. Each frame has a checksum, so reading it detects corruption."""
 
 import threading
 
@@ -10,12 +10,12 @@ from hintfarm_core.v1.compile_pb2 import TargetResult
 _RESULT_BYTES = 2**31
 
 
-class BrokenFrameError(Exception):
+class CorruptFrameError(Exception):
     pass
 
 
 class _Contexts(threading.local):
-    """Making a context costs as much as a small blob does, and threads cannot share one."""
+    """Keeps zstd contexts for each thread: creating one is slow, and threads cannot share one."""
 
     def __init__(self) -> None:
         # Weights hardly compress at any level, and MLIR and machine code do well at the fastest.
@@ -26,23 +26,23 @@ class _Contexts(threading.local):
 _contexts = _Contexts()
 
 
-def pack(data: bytes | memoryview) -> bytes:
+def compress(data: bytes | memoryview) -> bytes:
     return _contexts.compressor.compress(data)
 
 
-def unpack(frame: bytes, limit: int) -> bytes:
+def decompress(frame: bytes, limit: int) -> bytes:
     try:
         # A damaged header could ask for any amount of memory.
         if 0 <= zstandard.frame_content_size(frame) <= limit:
             return _contexts.decompressor.decompress(frame)
     except zstandard.ZstdError:
         pass
-    raise BrokenFrameError
+    raise CorruptFrameError
 
 
-def pack_result(result: TargetResult) -> bytes:
-    return pack(result.SerializeToString())
+def compress_result(result: TargetResult) -> bytes:
+    return compress(result.SerializeToString())
 
 
-def unpack_result(frame: bytes) -> TargetResult:
-    return TargetResult.FromString(unpack(frame, _RESULT_BYTES))
+def decompress_result(frame: bytes) -> TargetResult:
+    return TargetResult.FromString(decompress(frame, _RESULT_BYTES))
