@@ -8,6 +8,7 @@ from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, FAILURE_KIND_WOR
 from hintfarm_store.address import Address
 from hintfarm_store.blobs import Blobs
 from hintfarm_store.errors import StoreError
+from hintfarm_store.registry import ToolchainRegistry
 from hintfarm_store.results import Results
 from hintfarm_store.schema import ATTEMPTS, DEFAULT_TIMING, Timing, jobs_script
 from hintfarm_store.script_arguments import completion_of, failed
@@ -32,6 +33,7 @@ class Backend:
         # Inputs are in the jobs' Redis, where a job can protect them from eviction.
         self.inputs = Blobs(self.jobs)
         self.results = Results(self.cache)
+        self.registry = ToolchainRegistry(self.run)
         # None until the first contact has been tried.
         self.reachable: bool | None = None
         # The jobs' Redis's `maxmemory`. A gateway's heartbeat refreshes it.

@@ -11,7 +11,6 @@ from redis.exceptions import RedisError
 
 from hintfarm_store.backend import Backend
 from hintfarm_store.errors import StoreError
-from hintfarm_store.registry import ToolchainRegistry
 from hintfarm_store.schema import EVENTS
 
 log = structlog.get_logger()
@@ -24,9 +23,8 @@ _OUTAGE_LEASES = 3
 class Heartbeat:
     """Serves any number of waiting callers with one Redis subscription and one script call a tick."""
 
-    def __init__(self, backend: Backend, registry: ToolchainRegistry) -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._registry = registry
         self._subscribers: dict[bytes, set[asyncio.Event]] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._last_contact = time.monotonic()
@@ -81,7 +79,7 @@ class Heartbeat:
         try:
             for start in range(0, len(keys) or bool(self.counts), _RENEW_BATCH):
                 await self.renew(keys[start : start + _RENEW_BATCH])
-            await self._registry.refresh()
+            await self._backend.registry.refresh()
             self._backend.max_memory = await self._backend.jobs.max_memory()
             await self._backend.run_reaper()
             self._last_contact = time.monotonic()

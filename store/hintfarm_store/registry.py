@@ -1,11 +1,12 @@
 """The toolchain registry: lists the farm's compilers, and resolves a requested version to one."""
 
 import re
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
 
+from hintfarm_core.compilers import match_compiler
 from hintfarm_core.v1.report_pb2 import Compiler
 from hintfarm_core.v1.status_pb2 import QueueStatus
-from hintfarm_store.backend import Backend
 from hintfarm_store.errors import UnavailableError, UnknownCompilerError
 
 
@@ -24,14 +25,14 @@ class _Toolchain(NamedTuple):
 class ToolchainRegistry:
     """A local copy of what the workers have registered, which saves a cache hit a round trip."""
 
-    def __init__(self, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, run: Callable[[str], Awaitable[Any]]) -> None:
+        self._run = run
         # One for each version, the default first.
         self.compilers: list[Compiler] = []
         self.queues: list[QueueStatus] = []
 
     async def refresh(self) -> None:
-        rows = await self._backend.run("toolchains")
+        rows = await self._run("toolchains")
         toolchains = [_Toolchain(Compiler.FromString(compiler), *rest) for compiler, *rest in rows]
         compilers: dict[str, Compiler] = {}
         queues: dict[str, QueueStatus] = {}
@@ -44,21 +45,14 @@ class ToolchainRegistry:
         self.compilers, self.queues = list(compilers.values()), list(queues.values())
 
     async def resolve(self, version: str) -> Compiler:
-        if (compiler := self._match(version)) is None:
+        if not match_compiler(version, self.compilers):
             await self.refresh()
-            compiler = self._match(version)
-        if compiler is not None:
+        if compiler := match_compiler(version, self.compilers):
             return compiler
         if not self.compilers:
             raise UnavailableError("no worker has joined the farm yet")
         versions = ", ".join(each.version for each in self.compilers)
         raise UnknownCompilerError(f"no worker has compiler version {version[:80]!r}; on offer: {versions}")
-
-    def _match(self, version: str) -> Compiler | None:
-        for compiler in self.compilers:
-            if not version or f"{compiler.version}.".startswith(f"{version}."):
-                return compiler
-        return None
 
 
 def _version_key(version: str) -> tuple[object, ...]:

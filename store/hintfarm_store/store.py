@@ -25,7 +25,6 @@ from hintfarm_store.heartbeat import Heartbeat
 from hintfarm_store.keys import key_table
 from hintfarm_store.metrics import Metrics, parse_metrics
 from hintfarm_store.progress import Tracker
-from hintfarm_store.registry import ToolchainRegistry
 from hintfarm_store.request import CheckedRequest
 from hintfarm_store.results import Hit, count_lookup
 from hintfarm_store.schema import COUNTERS, DEFAULT_TIMING, Timing, submission_key
@@ -42,8 +41,8 @@ class Store:
     def __init__(self, redis: str, cache_redis: str | None = None, timing: Timing = DEFAULT_TIMING) -> None:
         self._backend = Backend(redis, cache_redis, timing)
         self._results = self._backend.results
-        self._registry = ToolchainRegistry(self._backend)
-        self._heartbeat = Heartbeat(self._backend, self._registry)
+        self._registry = self._backend.registry
+        self._heartbeat = Heartbeat(self._backend)
 
     async def __aenter__(self) -> Self:
         await self._heartbeat.start()
