@@ -12,7 +12,7 @@ from pathlib import Path
 import hintfarm
 from benchmarks.speed.rounds import timed
 from hintfarm_core.targets import parse_target
-from hintfarm_pipelines.driver import target_flags
+from hintfarm_pipelines.iree.flags import target_flags
 from tests.support.farm import Farm
 
 NATIVE = str(distribution("iree-base-compiler").locate_file("iree/compiler/_mlir_libs/iree-compile"))

@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 
 from hintfarm_core.errors import RequestError
+from hintfarm_core.ranges import LARGEST, UNBOUNDED, Interval
 
 _WHAT = re.compile(
     r"arg(?P<arg>\d{1,9})(\.dim(?P<of>\d{1,9}))?|dim(?P<dim>\d{1,9})|const(?P<const>\d{1,9})", re.A
 )
 _VALUES = re.compile(r"((?P<min>\d+)?\.\.(?P<max>\d+)?|(?P<only>\d+))?(%(?P<multiple>\d+))?", re.A)
-_LARGEST = 2**64 - 1
 
 
 class Hint(NamedTuple):
@@ -30,13 +30,11 @@ class Hint(NamedTuple):
     def __str__(self) -> str:
         places = (("arg", self.argument), ("dim", self.dimension), ("const", self.constant))
         what = ".".join(f"{name}{index}" for name, index in places if index is not None)
-        if self.minimum == self.maximum:
-            values = str(self.minimum)
-        else:
-            values = f"{self.minimum or ''}..{'' if self.maximum is None else self.maximum}"
-            if self.multiple > 1:
-                values = f"{'' if values == '..' else values}%{self.multiple}"
-        return f"{self.function}:{what}={values}" if self.function else f"{what}={values}"
+        return f"{self.function}:{what}={self.values}" if self.function else f"{what}={self.values}"
+
+    @property
+    def values(self) -> Interval:
+        return Interval(self.minimum, UNBOUNDED if self.maximum is None else self.maximum, self.multiple)
 
 
 def parse_hint(text: str) -> Hint:
@@ -51,7 +49,7 @@ def parse_hint(text: str) -> Hint:
         raise _refusal(text, f"{what_text.strip()!r} is none of argN.dimM, dimM, argN and constN")
     if values is None or not values[0]:
         raise _refusal(text, "the values must be MIN..MAX%MULTIPLE, %MULTIPLE or one number, none negative")
-    if any(len(digits) > 20 or int(digits) > _LARGEST for digits in re.findall(r"\d+", values[0])):
+    if any(len(digits) > 20 or int(digits) > LARGEST for digits in re.findall(r"\d+", values[0])):
         raise _refusal(text, "a number does not fit in 64 bits")
     multiple = _number(values["multiple"])
     hint = Hint(
@@ -70,13 +68,7 @@ def parse_hint(text: str) -> Hint:
 
 def why_empty(minimum: int, maximum: int | None, multiple: int) -> str | None:
     """Say why no value lies in this range, if none does."""
-    if multiple == 0:
-        return "a multiple of 0 means nothing; leave it out, or write 1 for any value"
-    if maximum is not None and minimum > maximum:
-        return f"it is empty: the minimum {minimum} is above the maximum {maximum}"
-    if (_LARGEST if maximum is None else maximum) // multiple * multiple < minimum:
-        return f"it is empty: no multiple of {multiple} lies in {minimum}..{maximum or ''}"
-    return None
+    return Hint(minimum=minimum, maximum=maximum, multiple=multiple).values.why_empty()
 
 
 def _number(digits: str | None) -> int | None:

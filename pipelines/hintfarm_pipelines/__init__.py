@@ -1,1 +1,1 @@
-"""MLIR in, binaries and a report out. Knows no queue, cache or network."""
+"""Compiles MLIR to binaries and a report. It knows no queue, cache or network."""

@@ -1,4 +1,4 @@
-"""The way out of a step that cannot go on."""
+"""Defines the exception that ends a step."""
 
 from collections.abc import Iterable
 

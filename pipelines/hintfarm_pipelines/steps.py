@@ -1,4 +1,4 @@
-"""What each kind of step does, and which steps follow it.
+"""Says what each kind of step does, and which steps follow it.
 
 COMPILE ─┬─ a small source or a dispatch ──────┬─ a KERNEL for each executable ── LINK
          └─ FRONT, shared by targets ── SPLIT ─┘
@@ -12,17 +12,18 @@ from hintfarm_core.v1 import report_pb2, step_pb2
 from hintfarm_core.v1.blob_pb2 import Artifact, Digest
 from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.step_pb2 import Needs, Outcome, Plan, Step, Task
-from hintfarm_pipelines.driver import Driver, bytecode, target_flags
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.kernel import DISPATCH, compile_kernel
+from hintfarm_pipelines.iree.driver import Driver, bytecode
+from hintfarm_pipelines.iree.flags import LINK_FLAGS, reproducer, target_flags
+from hintfarm_pipelines.iree.weights import WEIGHT_FLAGS, restore_weights, take_weights
+from hintfarm_pipelines.kernel.stages import compile_kernel
 from hintfarm_pipelines.program import failures
 from hintfarm_pipelines.program.assembly import assemble
 from hintfarm_pipelines.program.front import run_front
-from hintfarm_pipelines.program.link import LINK_FLAGS, link
-from hintfarm_pipelines.program.source import Source, read_source
+from hintfarm_pipelines.program.link import link
+from hintfarm_pipelines.program.source import Source, load_source
 from hintfarm_pipelines.program.split import split
-from hintfarm_pipelines.program.weights import WEIGHT_FLAGS, restore_weights, take_weights
-from hintfarm_pipelines.workspace import Workspace
+from hintfarm_pipelines.workspace import DISPATCH, Workspace
 
 # Below this, the front end takes less time than handing its output to another process.
 SHARED_FRONT_BYTES = 16 * 2**10
@@ -60,7 +61,7 @@ def _split(task: Task, workspace: Workspace) -> Needs | TargetResult:
     step, (front,) = task.step, task.needed
     if front.HasField("failure"):
         if front.failure.reproduce:
-            front.failure.reproduce = failures.command(step)
+            front.failure.reproduce = reproducer(step)
         return TargetResult(target=step.target, failure=front.failure)
     blobs = {artifact.name: artifact.digest for artifact in front.artifacts}
     driver = _driver(step, workspace, WEIGHT_FLAGS)
@@ -94,7 +95,7 @@ def _link(task: Task, workspace: Workspace) -> TargetResult:
 
 
 def _driver(step: Step, workspace: Workspace, own_flags: Sequence[str]) -> Driver:
-    workspace.reproduce = failures.command(step)
+    workspace.reproduce = reproducer(step)
     target = target_flags(parse_target(step.target)) if step.target else []
     # A flag that the compiler refuses ends the process here.
     with workspace.stage("flags"):
@@ -104,7 +105,7 @@ def _driver(step: Step, workspace: Workspace, own_flags: Sequence[str]) -> Drive
 
 
 def _read(step: Step, workspace: Workspace) -> Source:
-    source, outline = read_source(step, _driver(step, workspace, WEIGHT_FLAGS), workspace)
+    source, outline = load_source(step, _driver(step, workspace, WEIGHT_FLAGS), workspace)
     if source.is_program:
         run_front(source, outline)
     return source
@@ -118,7 +119,7 @@ def _to_kernels(step: Step, source: Source, earlier: Mapping[str, Digest]) -> Ne
 
 
 def _save(source: Source) -> dict[str, Digest]:
-    """What a later step needs of a source, by role."""
+    """Write what a later step needs of a source, and return the digests by role."""
     workspace = source.workspace
     with workspace.stage("save"):
         blobs = {name: workspace.write(data) for name, data in take_weights(source.driver, source.module)}

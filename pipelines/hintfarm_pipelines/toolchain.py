@@ -1,4 +1,4 @@
-"""The identity of the installed compiler and of the code that drives it."""
+"""Identifies the installed compiler and the code that drives it."""
 
 import hashlib
 import runpy

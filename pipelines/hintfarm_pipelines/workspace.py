@@ -1,4 +1,4 @@
-"""The folder through which a step and its worker exchange bytes."""
+"""Manages the folder through which a step and its worker exchange bytes."""
 
 import time
 from collections.abc import Iterator
@@ -9,6 +9,9 @@ from hintfarm_core.content import digest_of
 from hintfarm_core.v1.blob_pb2 import Artifact, ArtifactKind, Digest
 from hintfarm_core.v1.compile_pb2 import Failure
 from hintfarm_core.v1.kernel_report_pb2 import StageTime
+
+# The role of a kernel step's input, and the name of its artifact that only the link step reads.
+DISPATCH, LINKABLE = "dispatch", "linkable"
 
 
 class Workspace:

@@ -1,4 +1,4 @@
-"""AMD code objects and SPIR-V modules: bytes in, facts out. Loads no compiler."""
+"""Reads and checks AMD code objects and SPIR-V modules, without the compiler."""
 
 from hintfarm_core.targets import ROCDL, Target
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
@@ -9,12 +9,12 @@ __all__ = ["BinaryError", "finish", "read_kernel"]
 
 
 def finish(target: Target, binary: bytes) -> bytes:
-    """The bytes to ship for what the compiler wrote: a code object as it is, SPIR-V made valid."""
+    """Return the bytes to ship for what the compiler wrote: a code object as it is, SPIR-V made valid."""
     return binary if target.backend == ROCDL else spirv_repair.repair(binary)
 
 
 def read_kernel(target: Target, binary: bytes, name: str) -> KernelReport:
-    """The part of one kernel's report that its binary holds."""
+    """Read the part of one kernel's report that its binary holds."""
     if target.backend == ROCDL:
         return hsaco.read_kernel(binary, name, target.architecture)
     return spirv_facts.read_kernel(binary, name)

@@ -1,10 +1,10 @@
-"""What each AMD architecture has, and the occupancy that follows from it."""
+"""Lists each AMD architecture's resources, and computes the occupancy that follows from them."""
 
 from enum import IntEnum
 from typing import NamedTuple
 
+from hintfarm_core.ranges import ceildiv
 from hintfarm_core.v1.kernel_report_pb2 import RocdlResources
-from hintfarm_pipelines.ranges.interval import ceildiv
 
 
 class Generation(IntEnum):
@@ -51,7 +51,7 @@ _TRAP_HANDLER_SGPRS = 16
 
 
 def occupancy(chip: Chip, needs: RocdlResources, wave_size: int, paired_units: bool) -> int:
-    """The waves for each SIMD that registers, LDS and barriers allow, as LLVM reckons them.
+    """Return the waves for each SIMD that registers, LDS and barriers allow, as LLVM reckons them.
 
     `paired_units` is RDNA's workgroup processor mode, in which two compute units pool SIMDs and LDS.
     """

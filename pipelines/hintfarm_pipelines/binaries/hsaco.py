@@ -99,7 +99,7 @@ def _contents(elf: _Elf, symbol: Symbol) -> bytes:
 
 
 def _code_hash(elf: _Elf, descriptor: Symbol, code: bytes, descriptors: list[Symbol]) -> str:
-    """Of the processor, the kernel's descriptor, the constant data beside the descriptors, and the code."""
+    """Hash the processor, the kernel's descriptor, the constant data beside the descriptors, and the code."""
     settings = bytearray(_contents(elf, descriptor))
     del settings[_ENTRY_OFFSET]
     section = elf.section(descriptor["st_shndx"])

@@ -1,4 +1,4 @@
-"""A SPIR-V module as a list of instructions, and the numbers that the specification gives to things."""
+"""Parses a SPIR-V module into a list of instructions, and names the specification's numbers."""
 
 import struct
 from collections.abc import Iterator
@@ -87,7 +87,7 @@ def reading(binary: bytes) -> Iterator[Module]:
 
 
 def read_string(instruction: Instruction, start: int) -> tuple[str, int]:
-    """The string that starts at an index of an instruction, and the index after it."""
+    """Return the string that starts at an index of an instruction, and the index after it."""
     data = struct.pack(f"<{len(instruction[start:])}I", *instruction[start:])
     length = data.index(0)
     return data[:length].decode(), start + length // 4 + 1

@@ -1,4 +1,4 @@
-"""Read a kernel's figures from its SPIR-V module. IREE writes one entry point to a module."""
+"""Read a kernel's metrics from its SPIR-V module. IREE writes one entry point to a module."""
 
 import hashlib
 from collections import Counter
@@ -118,7 +118,7 @@ def _instruction_mix(module: spirv.Module) -> InstructionMix:
 
 
 def _workgroup_memory(module: spirv.Module) -> int:
-    """The packed size of the workgroup's variables. Their layout, and so any padding, is the driver's."""
+    """Sum the sizes of the workgroup's variables. Any padding between them is the driver's choice."""
     # A type's bytes, the bytes that a pointer type points to, or a constant's value.
     numbers: dict[int, int] = {}
     total = 0

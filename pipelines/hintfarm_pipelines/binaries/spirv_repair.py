@@ -1,6 +1,6 @@
 """Make IREE's SPIR-V valid without changing what it computes.
 
-Each repair acts only on a module that breaks the rule that it mends, so a valid module keeps its bytes.
+Each repair acts only on a module that breaks the rule that it restores, so a valid module keeps its bytes.
 """
 
 from hintfarm_pipelines.binaries import spirv
@@ -11,7 +11,7 @@ _WRAP_DECORATIONS = (spirv.NO_SIGNED_WRAP, spirv.NO_UNSIGNED_WRAP)
 
 def repair(binary: bytes) -> bytes:
     with spirv.reading(binary) as module:
-        changes = [mend(module) for mend in (_raise_version, adopt_vulkan_memory_model)]
+        changes = [each(module) for each in (_raise_version, adopt_vulkan_memory_model)]
         return module.to_bytes() if any(changes) else binary
 
 

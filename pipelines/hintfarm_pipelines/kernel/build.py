@@ -1,4 +1,4 @@
-"""The state that a kernel step's stages hand on."""
+"""Holds the state that a kernel step's stages hand on."""
 
 from collections.abc import Iterator
 from copy import deepcopy
@@ -11,21 +11,13 @@ from hintfarm_core.targets import Target
 from hintfarm_core.v1.blob_pb2 import Artifact
 from hintfarm_core.v1.compile_pb2 import CompileOptions
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
-from hintfarm_pipelines.driver import Driver
-from hintfarm_pipelines.ranges.arguments import Arguments
+from hintfarm_pipelines.hints.arguments import Arguments
+from hintfarm_pipelines.iree import flags
+from hintfarm_pipelines.iree.driver import Driver
+from hintfarm_pipelines.iree.executable import Executable
+from hintfarm_pipelines.iree.passes import Passes
 from hintfarm_pipelines.report.describe import Notes
 from hintfarm_pipelines.workspace import Workspace
-
-
-def children(parent: ir.Operation, *names: str) -> Iterator[ir.Operation]:
-    """The operations of some kinds that stand directly in an operation's body."""
-    for view in parent.regions[0].blocks[0].operations:
-        if view.operation.name in names:
-            yield view.operation
-
-
-def symbol(operation: ir.Operation) -> str:
-    return str(operation.attributes["sym_name"].value)
 
 
 @dataclass
@@ -45,21 +37,18 @@ class Kernel:
 
 @dataclass
 class Build:
-    """A module with one executable of one variant, and what the stages have made of it so far.
-
-    Passes free the operations that they replace, so each stage looks its operations up afresh.
-    """
+    """One executable, and what the stages have made of it so far."""
 
     driver: Driver
     target: Target
     options: CompileOptions
     workspace: Workspace
-    module: ir.Operation
+    executable: Executable
     kernels: list[Kernel] = field(default_factory=list)
     # By export, as they were before configuration.
     source_hints: dict[str, Arguments] = field(default_factory=dict)
     binary: bytes = b""
-    # Set for a second try that mends the hints but leaves the loops.
+    # Set for a second try that rewrites the hints but leaves the loops.
     keeps_loops: bool = False
     artifacts: list[Artifact] = field(default_factory=list)
 
@@ -69,36 +58,17 @@ class Build:
 
     def copy(self) -> "Build":
         kernels = [replace(kernel, report=deepcopy(kernel.report)) for kernel in self.kernels]
-        return replace(self, module=self.module.clone(ip=False).operation, kernels=kernels, artifacts=[])
+        return replace(self, executable=self.executable.clone(), kernels=kernels, artifacts=[])
 
     @property
-    def executable(self) -> ir.Operation:
-        return next(children(self.module, "hal.executable"))
+    def passes(self) -> Passes:
+        return Passes(self.driver, self.target, self.executable)
 
     @property
-    def variant(self) -> ir.Operation:
-        return next(children(self.executable, "hal.executable.variant"))
+    def index_bits(self) -> int:
+        return flags.index_bits(self.target, self.options)
 
-    @property
-    def code(self) -> ir.Operation:
-        """The variant's inner module."""
-        return next(children(self.variant, "builtin.module"))
-
-    def exports(self) -> dict[str, ir.Operation]:
-        return {symbol(export): export for export in children(self.variant, "hal.executable.export")}
-
-    def functions(self) -> dict[str, ir.Operation]:
-        """The functions, in whichever dialect they are by now."""
-        holder = next(children(self.code, "spirv.module"), self.code)
-        return {symbol(each): each for each in children(holder, "func.func", "llvm.func", "spirv.func")}
-
-    def dispatch_configs(self, name: str) -> list[ir.Operation]:
-        """Where IREE keeps an export's workgroup size and count between configuration and translation."""
-        configs = children(self.code, "iree_codegen.dispatch_config")
-        return [config for config in configs if config.attributes["function_ref"].value == name]
-
-    def run_on_variant(self, pipeline: str) -> None:
-        self.driver.run_passes(self.module, f"hal.executable(hal.executable.variant({pipeline}))")
-
-    def run_on_code(self, pipeline: str) -> None:
-        self.run_on_variant(f"builtin.module({pipeline})")
+    def each_kernel(self) -> Iterator[tuple[Kernel, ir.Operation, ir.Operation]]:
+        """Yield each kernel with its export and its function, as they are now."""
+        exports, functions = self.executable.exports(), self.executable.functions()
+        return ((kernel, exports[kernel.name], functions[kernel.name]) for kernel in self.kernels)

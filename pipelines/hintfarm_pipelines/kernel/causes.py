@@ -1,4 +1,4 @@
-"""Plain causes for the failures whose diagnostic shows only a symptom deep in IREE's lowering."""
+"""Explains the failures whose diagnostic shows only a symptom deep in IREE's lowering."""
 
 import re
 
@@ -8,7 +8,7 @@ _NARROW_TYPE = re.compile(r"(?<![a-wyz\d])(b?f16|i8|i16)\b")
 
 
 def explained(message: str, target: Target) -> str:
-    """The compiler's message, followed by its cause where that is known."""
+    """Return the compiler's message, followed by its cause where that is known."""
     if target.backend == ROCDL:
         return message
     if "attention' op result" in message:

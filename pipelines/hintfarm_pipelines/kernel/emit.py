@@ -1,4 +1,4 @@
-"""From translated IR to artifacts."""
+"""Turns translated IR into artifacts."""
 
 from iree.compiler import ir
 
@@ -6,59 +6,41 @@ from hintfarm_core.targets import ROCDL
 from hintfarm_core.v1 import blob_pb2
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE, CompileOptions
 from hintfarm_pipelines import binaries
-from hintfarm_pipelines.driver import bytecode
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.kernel.build import Build, symbol
-from hintfarm_pipelines.ranges.syntax import terminator
-from hintfarm_pipelines.workspace import Workspace
-
-LINKABLE = "linkable"
+from hintfarm_pipelines.iree.driver import bytecode
+from hintfarm_pipelines.iree.flags import dump_flags
+from hintfarm_pipelines.iree.operations import symbol, terminator
+from hintfarm_pipelines.kernel.build import Build
+from hintfarm_pipelines.workspace import LINKABLE, Workspace
 
 
 def output_flags(workspace: Workspace, options: CompileOptions) -> list[str]:
-    """Make IREE's serialiser leave the raw binary where `add_binary` looks for it."""
-    flags = [
-        "--iree-hal-link-executables=false",
-        f"--iree-hal-dump-executable-binaries-to={workspace.scratch / 'binaries'}",
-    ]
-    if options.intermediates:
-        # This runs LLVM's backend a second time, for the assembly.
-        flags.append(f"--iree-hal-dump-executable-intermediates-to={workspace.scratch / 'intermediates'}")
-    return flags
-
-
-def tidy(build: Build) -> None:
-    """Run what `iree-compile` runs between translation and serialisation. It can change the bytes."""
-    if build.target.backend == ROCDL:
-        build.driver.run_passes(build.module, "iree-codegen-llvmgpu-linking-pipeline")
-        return
-    # The second pass gives the variant its run-time check of the device's features. It takes one export.
-    if len(build.kernels) == 1:
-        build.run_on_variant(
-            "iree-spirv-trim-executable-target-env,iree-spirv-materialize-executable-conditions"
-        )
-    build.driver.run_passes(build.module, "hal.executable(canonicalize)")
+    """Make IREE's serialiser leave its files where `add_binary` and `add_listings` look for them."""
+    listings = workspace.scratch / "intermediates" if options.intermediates else None
+    return dump_flags(workspace.scratch / "binaries", listings)
 
 
 def add_linkable(build: Build) -> None:
     """Keep the translated exports without their code, for a host program to attach the binary to."""
-    code = build.code
+    code = build.executable.code
     end = terminator(code.block)
     code.detach_from_parent()
     build.artifacts.append(
-        build.workspace.artifact(LINKABLE, blob_pb2.ARTIFACT_KIND_UNSPECIFIED, bytecode(build.module))
+        build.workspace.artifact(
+            LINKABLE, blob_pb2.ARTIFACT_KIND_UNSPECIFIED, bytecode(build.executable.module)
+        )
     )
     ir.InsertionPoint(end).insert(code)
 
 
 def add_lowered_mlir(build: Build) -> None:
     if build.options.intermediates:
-        _add(build, ".mlir", blob_pb2.ARTIFACT_KIND_LOWERED_MLIR, str(build.module).encode())
+        _add(build, ".mlir", blob_pb2.ARTIFACT_KIND_LOWERED_MLIR, str(build.executable.module).encode())
 
 
 def add_binary(build: Build) -> None:
     """Run the backend. This uses up the variant."""
-    build.driver.run_phases(build.module, "executable-targets", "hal")
+    build.passes.serialize()
     # For SPIR-V there is one copy of the same module for each entry point.
     dumped = min((build.workspace.scratch / "binaries").glob("*"), default=None)
     if dumped is None:
@@ -86,5 +68,5 @@ def add_listings(build: Build) -> None:
 
 
 def _add(build: Build, suffix: str, kind: blob_pb2.ArtifactKind.ValueType, data: bytes) -> str:
-    build.artifacts.append(build.workspace.artifact(symbol(build.executable) + suffix, kind, data))
+    build.artifacts.append(build.workspace.artifact(symbol(build.executable.operation) + suffix, kind, data))
     return build.artifacts[-1].name

@@ -1,69 +1,78 @@
-"""Read a kernel's hints, report what follows from them, and under `ranges` act on it."""
+"""Reads a kernel's hints, reports what follows from them, and under `ranges` acts on it."""
 
 from iree.compiler import ir
 
-from hintfarm_core.targets import ROCDL
-from hintfarm_pipelines.kernel import hazards, narrow_types
+from hintfarm_pipelines.analysis.integers import Analysis
+from hintfarm_pipelines.analysis.wide_indices import wide_index
+from hintfarm_pipelines.hints.arguments import read_arguments
+from hintfarm_pipelines.hints.workload import read_workload
+from hintfarm_pipelines.iree.executable import WORKLOAD, dispatch_configs, has_count
+from hintfarm_pipelines.iree.operations import Index, index_by_name
+from hintfarm_pipelines.iree.targets import supported_types
+from hintfarm_pipelines.kernel import narrow_types
 from hintfarm_pipelines.kernel.build import Build, Kernel
-from hintfarm_pipelines.ranges import constants, driver_facts, ids, loops, narrowing, tiles, widths, workload
-from hintfarm_pipelines.ranges.analysis import Analysis
-from hintfarm_pipelines.ranges.arguments import WORKLOAD, read_arguments
-from hintfarm_pipelines.ranges.syntax import Index, index_by_name
+from hintfarm_pipelines.report import hazards
+from hintfarm_pipelines.report.launch import list_ids
+from hintfarm_pipelines.rewrites.ranges import constants, driver_facts, ids, loops, tiles, widths
+from hintfarm_pipelines.rewrites.workarounds.open_count import leave_count_open
+from hintfarm_pipelines.rewrites.workarounds.workload_ordinals import renumber_workload
 
 
-def read_source(build: Build) -> None:
-    """Configuration folds some hints away, and chooses among specialised exports by the workload's marks."""
-    functions = build.functions()
-    for name, export in build.exports().items():
-        found = index_by_name(functions[name])
-        build.source_hints[name] = read_arguments(functions[name], found)
-        marked = workload.read_workload(export, found[WORKLOAD])
-        if build.rewrites and marked.misnumbered:
-            workload.mend_workload(marked, found[WORKLOAD], [export, *build.dispatch_configs(name)])
+def read_source_hints(build: Build) -> None:
+    """Read the hints before configuration, which folds some of them away."""
+    functions = build.executable.functions()
+    for name in build.executable.exports():
+        build.source_hints[name] = read_arguments(functions[name], index_by_name(functions[name]))
+
+
+def fix_workloads(build: Build) -> None:
+    """Renumber workloads before configuration, which chooses among specialised exports by them."""
+    functions = build.executable.functions()
+    for name, export in build.executable.exports().items() if build.rewrites else ():
+        marks = index_by_name(functions[name])[WORKLOAD]
+        if (workload := read_workload(export, marks)).misnumbered:
+            renumber_workload(workload, marks, [export, *dispatch_configs(functions[name])])
 
 
 def read_hints(build: Build) -> None:
-    """While the kernels are still made of whole tensors."""
-    exports, functions = build.exports(), build.functions()
-    for kernel in build.kernels:
-        export, function, report = exports[kernel.name], functions[kernel.name], kernel.report
-        found = index_by_name(function)
+    """Read each kernel's hints while it is still made of whole tensors."""
+    for kernel, export, function in build.each_kernel():
+        found, report = index_by_name(function), kernel.report
         # A specialised export is named after its original, and narrows its hints.
         original = max(filter(kernel.name.startswith, build.source_hints), key=len, default="")
         kernel.arguments = read_arguments(function, found)
         if original:
             kernel.arguments.inherit(build.source_hints[original])
-        kernel.arguments.workload, misnumbered = workload.read_workload(export, found[WORKLOAD])
-        for ordinals, (values, bounded) in kernel.arguments.hints():
-            hint = report.hints.add(constants=ordinals, range=values.as_range())
-            if not bounded:
-                hint.range.ClearField("max")
+        kernel.arguments.workload, misnumbered = read_workload(export, found[WORKLOAD])
+        for ordinals, values in kernel.arguments.hints():
+            report.hints.add(constants=ordinals, range=values.to_proto())
         if misnumbered:
             report.warnings.append(hazards.misnumbered_workload())
-        if _index_bits(build) == 32 and (what := narrowing.wide_index(found, kernel.arguments, kernel.size)):
+        if build.index_bits == 32 and (what := wide_index(found, kernel.arguments, kernel.size)):
             report.warnings.append(hazards.wide_index(what))
         report.warnings.extend(narrow_types.hazards(build, found, kernel.arguments))
-        if build.rewrites and not _has_count(export):
-            workload.leave_count_open(build.dispatch_configs(kernel.name)[0])
+
+
+def open_counts(build: Build) -> None:
+    for _, export, function in build.each_kernel():
+        if build.rewrites and not has_count(export):
+            leave_count_open(dispatch_configs(function)[0])
 
 
 def use_hints(build: Build) -> None:
-    """Once the kernels are loops. Every pipeline gets the analysis, and `ranges` the rewrites."""
-    exports, functions = build.exports(), build.functions()
-    for kernel in build.kernels:
-        function, report = functions[kernel.name], kernel.report
-        found = index_by_name(function)
-        counted = _has_count(exports[kernel.name])
-        count = build.dispatch_configs(kernel.name)[0].regions[0].blocks[0] if counted else None
-        analysis = Analysis(kernel.arguments, kernel.size, count, _index_bits(build))
+    """Analyse each kernel once it is loops. Every pipeline gets the analysis, and `ranges` the rewrites."""
+    for kernel, export, function in build.each_kernel():
+        found, report = index_by_name(function), kernel.report
+        count = dispatch_configs(function)[0].regions[0].blocks[0] if has_count(export) else None
+        analysis = Analysis(kernel.arguments, kernel.size, count, build.index_bits)
         every_loop = loops.find_loops(found, analysis)
-        report.ids.extend(ids.list_ids(found, analysis))
+        report.ids.extend(list_ids(found, analysis))
         report.loops.extend(loop.report(build.rewrites and not build.keeps_loops) for loop in every_loop)
         if build.rewrites:
             _rewrite(build, kernel, function, found, analysis, every_loop)
         else:
             report.warnings.extend(hazards.misread_hints(function, found))
-            report.warnings.extend(() if counted else hazards.assumed_count(found))
+            report.warnings.extend(() if has_count(export) else hazards.assumed_count(found))
 
 
 def _rewrite(
@@ -74,11 +83,10 @@ def _rewrite(
     analysis: Analysis,
     every_loop: list[loops.Loop],
 ) -> None:
-    """The range stages in order. The rest of IREE's lowering runs its range optimisations after them."""
+    """Run the range rewrites in order. IREE's own range optimisations follow in the rest of its lowering."""
     widths.fit_hints(found, analysis)
     if build.target.assume:
-        # The bindings do not show a target's integer types.
-        has_int64 = "int64" in str(build.variant.attributes["target"])
+        has_int64 = "int64" in supported_types(build.executable.target, "compute")
         driver_facts.state_facts(function, found, kernel.arguments, has_int64)
     constants.deliver_constants(found, kernel.arguments)
     if not build.keeps_loops:
@@ -86,13 +94,3 @@ def _rewrite(
         ids.bound_ids(found, analysis)
         # Last, as it frees operations that the analysis remembers.
         loops.rewrite_loops(every_loop)
-
-
-def _has_count(export: ir.Operation) -> bool:
-    """Without a count region, the caller may launch any number of workgroups."""
-    return bool(len(export.regions[0].blocks))
-
-
-def _index_bits(build: Build) -> int:
-    given = [flag for flag in build.options.flags if flag.startswith("--iree-spirv-index-bits")]
-    return 64 if build.target.backend == ROCDL or given[-1:] == ["--iree-spirv-index-bits=64"] else 32

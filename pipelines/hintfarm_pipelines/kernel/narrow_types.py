@@ -1,21 +1,21 @@
 """Mend, or warn of, IREE's emulation of the narrow types that a Vulkan target lacks."""
 
-import re
 from collections.abc import Iterator
 
 from hintfarm_core.targets import ROCDL
 from hintfarm_core.v1.kernel_report_pb2 import Warning
-from hintfarm_pipelines.emulation import buffers, gaps
+from hintfarm_pipelines.hints.arguments import Arguments
+from hintfarm_pipelines.iree.operations import Index, index_by_name
+from hintfarm_pipelines.iree.targets import supported_types
 from hintfarm_pipelines.kernel.build import Build
-from hintfarm_pipelines.ranges.arguments import Arguments
-from hintfarm_pipelines.ranges.syntax import Index, index_by_name
+from hintfarm_pipelines.rewrites.narrow_types import buffers, gaps
 
 _ADVICE = "or name the GPU, as in vulkan-rdna3"
 
 
-def mend(build: Build) -> None:
+def legalize(build: Build) -> None:
     if widths := _missing(build, "storage", "b"):
-        buffers.mend_buffers(index_by_name(build.code), widths)
+        buffers.legalize_buffers(index_by_name(build.executable.code), widths)
 
 
 def hazards(build: Build, operations: Index, arguments: Arguments) -> Iterator[Warning]:
@@ -37,6 +37,5 @@ def hazards(build: Build, operations: Index, arguments: Arguments) -> Iterator[W
 def _missing(build: Build, feature: str, prefix: str) -> set[int]:
     if build.target.backend == ROCDL:
         return set()
-    # The bindings do not show a target's types.
-    listed = re.findall(rf"{feature} = +([\w|]+)", str(build.variant.attributes["target"]))[0].split("|")
+    listed = supported_types(build.executable.target, feature)
     return {width for width in (8, 16) if f"{prefix}{width}" not in listed}

@@ -1,4 +1,4 @@
-"""Keep a kernel's loops where removing them costs registers that matter.
+"""Keeps a kernel's loops where removing them costs registers that matter.
 
 Straight code nearly always needs fewer registers. But LLVM schedules for a number of waves, and its allocator
 can then miss that budget by a register or two, which costs a whole wave. Compiling every kernel twice would
@@ -15,7 +15,7 @@ _PAIRED = (Generation.GFX11, Generation.GFX12)
 
 
 def may_have_lost(build: Build) -> bool:
-    """Whether a finished ROCDL build could be worse than one with its loops."""
+    """Say whether a finished ROCDL build could be worse than one with its loops."""
     reports = [kernel.report for kernel in build.kernels]
     return any(
         _spills(report) or _narrowly_missed(report, build.target.architecture)
@@ -25,7 +25,7 @@ def may_have_lost(build: Build) -> bool:
 
 
 def better_of(straight: Build, looped: Build) -> Build:
-    """The straight build, unless any of its kernels spills more or runs fewer waves."""
+    """Return the straight build, unless any of its kernels spills more or runs fewer waves."""
     pairs = [(a.report, b.report) for a, b in zip(straight.kernels, looped.kernels, strict=True)]
     losses = [_loss(without, with_loops) for without, with_loops in pairs]
     if not any(losses):

@@ -1,4 +1,4 @@
-"""Show the report each form of the code, at the point where it has that form."""
+"""Hands the code to the report at each stage that the report reads."""
 
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
@@ -9,9 +9,9 @@ from hintfarm_pipelines.report import describe
 
 
 def start(build: Build) -> None:
-    """Only now is the list of exports final."""
-    functions = build.functions()
-    for name, export in build.exports().items():
+    """Start a report for each export. Configuration can add exports, so this follows it."""
+    functions = build.executable.functions()
+    for name, export in build.executable.exports().items():
         report = KernelReport(name=name)
         build.kernels.append(
             Kernel(report, describe.configured(report, build.target, export, functions[name]))
@@ -19,19 +19,17 @@ def start(build: Build) -> None:
 
 
 def describe_loops(build: Build) -> None:
-    exports, functions = build.exports(), build.functions()
-    for kernel in build.kernels:
-        describe.lowered(kernel.report, kernel.notes, exports[kernel.name], functions[kernel.name])
+    for kernel, export, function in build.each_kernel():
+        describe.lowered(kernel.report, kernel.notes, export, function)
 
 
 def describe_emitted(build: Build) -> None:
-    functions = build.functions()
-    for kernel in build.kernels:
-        describe.emitted(kernel.report, kernel.notes, functions[kernel.name])
+    for kernel, _, function in build.each_kernel():
+        describe.emitted(kernel.report, kernel.notes, function)
 
 
 def describe_binary(build: Build) -> None:
-    """This also refuses a binary that is for another processor, or lacks an export."""
+    """Read the binary, and refuse one that is for another processor, or lacks an export."""
     try:
         for kernel in build.kernels:
             describe.binary(kernel.report, kernel.notes, build.binary)

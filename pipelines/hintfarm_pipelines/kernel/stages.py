@@ -1,6 +1,5 @@
-"""The kernel step, as one ordered table of stages."""
+"""Runs the kernel step, as one ordered table of stages."""
 
-import shlex
 from collections.abc import Callable
 from itertools import chain
 
@@ -8,8 +7,10 @@ from hintfarm_core.targets import ROCDL, parse_target
 from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.report_pb2 import Report
 from hintfarm_core.v1.step_pb2 import Step
-from hintfarm_pipelines.driver import Driver, target_flags
 from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.iree.driver import Driver
+from hintfarm_pipelines.iree.executable import Executable
+from hintfarm_pipelines.iree.flags import reproducer, target_flags, tuning_spec_flag
 from hintfarm_pipelines.kernel import (
     causes,
     checks,
@@ -22,30 +23,28 @@ from hintfarm_pipelines.kernel import (
     workgroup,
 )
 from hintfarm_pipelines.kernel.build import Build
-from hintfarm_pipelines.workspace import Workspace
-
-# The role of the dispatch among the step's inputs.
-DISPATCH = "dispatch"
+from hintfarm_pipelines.workspace import DISPATCH, Workspace
 
 _Stages = dict[str, tuple[Callable[[Build], None], ...]]
 
 _TO_LOOPS: _Stages = {
     "configure": (
         checks.check_dispatch,
-        hints.read_source,
+        hints.read_source_hints,
+        hints.fix_workloads,
         lowering.configure,
         reports.start,
         workgroup.settle_sizes,
         hints.read_hints,
+        hints.open_counts,
     ),
     "lower": (lowering.lower_to_loops, workgroup.read_sizes, reports.describe_loops),
 }
 _TO_BINARY: _Stages = {
     "ranges": (hints.use_hints,),
     "translate": (
-        narrow_types.mend,
+        narrow_types.legalize,
         lowering.lower_to_target,
-        emit.tidy,
         workgroup.check_exports,
         reports.describe_emitted,
     ),
@@ -58,16 +57,14 @@ def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
     """Compile a module that holds one executable, whose one variant is for the step's target."""
     target, options = parse_target(step.target), step.options
     flags = [*target_flags(target), *options.flags]
-    workspace.reproduce = _command(flags, options.HasField("tuning_spec"))
+    workspace.reproduce = reproducer(step, "DISPATCH.mlir", dispatch=True)
     if options.HasField("tuning_spec"):
-        flags.append(f"--iree-codegen-tuning-spec-path={workspace.path(options.tuning_spec.digest)}")
+        flags.append(tuning_spec_flag(workspace.path(options.tuning_spec.digest)))
     try:
         with workspace.stage("parse"):
             driver = Driver([*flags, *emit.output_flags(workspace, options)])
-            build = Build(
-                driver, target, options, workspace, driver.parse(workspace.read(step.inputs[DISPATCH]))
-            )
-        build = _compile(build)
+            executable = Executable(driver.parse(workspace.read(step.inputs[DISPATCH])))
+        build = _compile(Build(driver, target, options, workspace, executable))
     except StepError as error:
         error.failure.message = causes.explained(error.failure.message, target)
         error.failure.reproduce = workspace.reproduce
@@ -94,10 +91,3 @@ def _run(stages: _Stages, build: Build) -> None:
         with build.workspace.stage(name), build.driver.context:
             for action in actions:
                 action(build)
-
-
-def _command(flags: list[str], tuned: bool) -> str:
-    spec = ["--iree-codegen-tuning-spec-path=SPEC.mlir"] if tuned else []
-    return shlex.join(
-        ["iree-compile", "DISPATCH.mlir", "--compile-mode=hal-executable", *flags, *spec, "-o", "kernel.bin"]
-    )

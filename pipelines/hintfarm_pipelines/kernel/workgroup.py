@@ -1,22 +1,20 @@
-"""The workgroup size: the one that the source states is used, fits the target, and is the binary's."""
+"""Uses the workgroup size that the source states, and checks it against the target and the binary."""
 
 from collections.abc import Sequence
 from math import prod
 
 from iree.compiler import ir
-from iree.compiler.dialects import iree_codegen, iree_gpu
+from iree.compiler.dialects import iree_codegen
 
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
+from hintfarm_pipelines.analysis.integers import AXES
 from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.iree import targets
+from hintfarm_pipelines.iree.attributes import fits_any_size, no_pipeline
+from hintfarm_pipelines.iree.executable import dispatch_configs
 from hintfarm_pipelines.kernel.build import Build, Kernel
-from hintfarm_pipelines.ranges.analysis import AXES
-from hintfarm_pipelines.ranges.syntax import parameters
 
 Size = tuple[int, ...]
-
-# The lowerings that deal their work out in turn to however many threads there are. The others lay their data
-# out for the size that they chose.
-_ANY_SIZE = ("BaseLowering", "BaseDistribute", "BaseVectorize", "Distribute", "TileAndFuse")
 
 
 def stated_size(export: ir.Operation) -> Size | None:
@@ -26,10 +24,9 @@ def stated_size(export: ir.Operation) -> Size | None:
 
 
 def settle_sizes(build: Build) -> None:
-    """IREE ignores a size on the export, and silently uses its own: 1x1x1 for a hand-written kernel."""
-    exports, functions = build.exports(), build.functions()
-    for kernel in build.kernels:
-        function, stated = functions[kernel.name], stated_size(exports[kernel.name])
+    """Apply a size on the export. IREE ignores it, and silently gives a hand-written kernel 1x1x1."""
+    for kernel, export, function in build.each_kernel():
+        stated = stated_size(export)
         chosen = _padded(_translation(function).workgroup_size)
         if stated is not None and stated != chosen:
             if build.rewrites:
@@ -47,17 +44,16 @@ def settle_sizes(build: Build) -> None:
 
 def read_sizes(build: Build) -> None:
     """Read the sizes that the lowering ended with. A transform script can set them as late as this."""
-    for kernel in build.kernels:
-        config = build.dispatch_configs(kernel.name)[0].attributes
+    for kernel, _, function in build.each_kernel():
+        config = dispatch_configs(function)[0].attributes
         kernel.size = _padded(config["workgroup_size"])
         kernel.report.subgroup_size = config["subgroup_size"].value if "subgroup_size" in config else 0
         _check_limits(kernel.size, kernel, build)
 
 
 def check_exports(build: Build) -> None:
-    exports = build.exports()
-    for kernel in build.kernels:
-        _check_same(kernel, "its export", stated_size(exports[kernel.name]) or ())
+    for kernel, export, _ in build.each_kernel():
+        _check_same(kernel, "its export", stated_size(export) or ())
 
 
 def check_binary(build: Build) -> None:
@@ -72,8 +68,7 @@ def check_binary(build: Build) -> None:
 def _use(size: Size, function: ir.Operation, kernel: Kernel, build: Build) -> None:
     _check_limits(size, kernel, build)
     old = _translation(function)
-    lowering = parameters(old.pass_pipeline)[0]
-    if old.workgroup_size and (kernel.report.contraction or lowering not in _ANY_SIZE):
+    if old.workgroup_size and (kernel.report.contraction or not fits_any_size(old)):
         raise StepError(
             FAILURE_KIND_COMPILE,
             f"the export {kernel.name} states a workgroup of {_text(size)}, but its lowering is laid out for "
@@ -87,11 +82,11 @@ def _use(size: Size, function: ir.Operation, kernel: Kernel, build: Build) -> No
 def _translation(function: ir.Operation) -> iree_codegen.TranslationInfoAttr:
     if "translation_info" in function.attributes:
         return iree_codegen.TranslationInfoAttr(function.attributes["translation_info"])
-    return iree_codegen.TranslationInfoAttr.get(ir.Attribute.parse("#iree_codegen.no_pipeline"))
+    return no_pipeline()
 
 
 def _check_limits(size: Size, kernel: Kernel, build: Build) -> None:
-    limits = iree_gpu.TargetInfo.get_gpu_target_info(build.variant.attributes["target"])
+    limits = targets.limits(build.executable.target)
     threads = [(prod(size), limits.max_thread_count_per_workgroup, "")]
     threads += zip(size, limits.max_workgroup_sizes, (f" along {axis}" for axis in AXES), strict=False)
     for asked, allowed, where in threads:

@@ -1,1 +1,1 @@
-"""Everything around the kernels: reading a source, the front end, splitting it up and linking it again."""
+"""Does everything around the kernels: loads a source, runs the front end, splits it and links it again."""

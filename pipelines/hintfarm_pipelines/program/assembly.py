@@ -1,4 +1,4 @@
-"""The kernels' results and the plan, put together as one target's result."""
+"""Puts the kernels' results and the plan together as one target's result."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,14 @@ from hintfarm_core.v1 import kernel_report_pb2
 from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.kernel_report_pb2 import HintReport, KernelReport
 from hintfarm_core.v1.step_pb2 import Plan, PlannedExport, PlannedKernel, Step
-from hintfarm_pipelines.kernel import LINKABLE
 from hintfarm_pipelines.toolchain import COMPILER
+from hintfarm_pipelines.workspace import LINKABLE
 
 REPORT_FORMAT = 1
 
 
 def assemble(step: Step, plan: Plan, kernels: Sequence[TargetResult]) -> TargetResult:
-    """`kernels` are in the plan's order, and none has failed."""
+    """Build the result. `kernels` are in the plan's order, and none has failed."""
     result = TargetResult(target=step.target, report=plan.report)
     report = result.report
     report.format_version = REPORT_FORMAT

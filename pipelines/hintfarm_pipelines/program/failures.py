@@ -1,36 +1,20 @@
-"""A failed kernel as its program's failure: named, placed in the source, and with a reproducer."""
+"""Reports a failed kernel as its program's failure, with its name, source position and reproducer."""
 
-import shlex
 from collections.abc import Sequence
 
 from iree.compiler import ir
 
-from hintfarm_core.flags import is_kernel_flag
-from hintfarm_core.targets import parse_target
 from hintfarm_core.v1 import blob_pb2, report_pb2
 from hintfarm_core.v1.blob_pb2 import Artifact, Digest
 from hintfarm_core.v1.compile_pb2 import Failure, TargetResult
 from hintfarm_core.v1.kernel_report_pb2 import Position
 from hintfarm_core.v1.step_pb2 import Plan, Step
-from hintfarm_pipelines.driver import Driver, position, target_flags
-from hintfarm_pipelines.kernel.build import children
-from hintfarm_pipelines.program.operations import descendants
-from hintfarm_pipelines.program.source import EXECUTABLE
+from hintfarm_pipelines.iree import flags
+from hintfarm_pipelines.iree.driver import Driver
+from hintfarm_pipelines.iree.executable import EXECUTABLE
+from hintfarm_pipelines.iree.locations import position
+from hintfarm_pipelines.iree.operations import children, descendants
 from hintfarm_pipelines.workspace import Workspace
-
-
-def command(step: Step, file: str = "source.mlir", *, dispatch: bool = False) -> str:
-    """How `iree-compile` is asked for a step's work."""
-    flags = [each for each in step.options.flags if is_kernel_flag(each) or not dispatch]
-    if step.options.HasField("tuning_spec"):
-        flags.append("--iree-codegen-tuning-spec-path=tuning_spec.mlir")
-    target = (
-        target_flags(parse_target(step.target))
-        if step.target
-        else ["--compile-to=stream", *target_flags(parse_target("vulkan"))]
-    )
-    mode = ["--compile-mode=hal-executable"] if dispatch else []
-    return shlex.join(["iree-compile", file, *mode, *target, *flags, "-o", "/dev/null"])
 
 
 def failed(
@@ -42,7 +26,7 @@ def failed(
     driver: Driver,
     workspace: Workspace,
 ) -> TargetResult:
-    """`kernels` and `dispatches` are in the plan's order, which is that of the host's executables."""
+    """Build the failed result. `kernels` and `dispatches` are in the order of the host's executables."""
     result = TargetResult(target=step.target)
     for planned, kernel, dispatch, executable in zip(
         plan.kernels, kernels, dispatches, children(host, EXECUTABLE), strict=True
@@ -57,7 +41,7 @@ def failed(
             failure = Failure()
             failure.CopyFrom(kernel.failure)
             failure.kernel = failure.kernel or names[0]
-            failure.reproduce = command(step, reproducer.name, dispatch=True)
+            failure.reproduce = flags.reproducer(step, reproducer.name, dispatch=True)
             _relocate(failure, next(children(driver.parse(workspace.read(dispatch)), EXECUTABLE)), executable)
         for name in names:
             result.kernels.add(name=name, cached=kernel.cached, key=kernel.key.sha256, failure=failure)

@@ -1,4 +1,4 @@
-"""Hints on a program's inputs: the caller's are added to the source's, and both are guarded."""
+"""Adds the caller's hints on a program's inputs to the source's, and guards both."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -7,35 +7,34 @@ from functools import reduce
 from iree.compiler import ir
 
 from hintfarm_core.hints import Hint
+from hintfarm_core.ranges import Interval, union
 from hintfarm_core.request import NOHINTS
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_HINT
 from hintfarm_core.v1.kernel_report_pb2 import HINT_ORIGIN_CALLER, HINT_ORIGIN_SOURCE, HintOrigin, Position
 from hintfarm_core.v1.report_pb2 import Function, InputHint
-from hintfarm_pipelines.driver import position
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.program import guards
-from hintfarm_pipelines.program.assumptions import (
+from hintfarm_pipelines.hints import guards
+from hintfarm_pipelines.hints.assumptions import (
     Assumption,
-    Bounds,
     assume,
+    assume_everywhere,
     assumption_of,
     assumptions_in,
     credit_caller,
     spell,
     strip_assumptions,
-    union,
 )
+from hintfarm_pipelines.iree.locations import position
+from hintfarm_pipelines.iree.operations import bits, producer, users
 from hintfarm_pipelines.program.inputs import CASTS, VIEW_DIM, Entry, Input
-from hintfarm_pipelines.program.operations import users
 from hintfarm_pipelines.program.signatures import DYNAMIC, entry_points
 from hintfarm_pipelines.program.source import Source
-from hintfarm_pipelines.ranges.syntax import bits, producer
 
 _Promises = dict[Input, list[Hint]]
 
 
 def apply_input_hints(source: Source) -> None:
-    """Runs after the ABI phase, before any pass has used a hint."""
+    """Apply the hints. This must follow the ABI phase, and precede every pass that uses a hint."""
     own = assumptions_in(source.module)
     source.note_hints(own)
     functions = source.plan.report.functions
@@ -48,7 +47,7 @@ def apply_input_hints(source: Source) -> None:
         mine = assumptions_in(function) if own else []
         done.update(each.result for each in mine)
         with function.location:
-            _Hinter(source, Entry(name, function), mine).run(promises[name])
+            _FunctionHints(source, Entry(name, function), mine).run(promises[name])
     if source.options.pipeline == NOHINTS:
         strip_assumptions(source.module)
     elif not source.options.no_guards:
@@ -56,8 +55,8 @@ def apply_input_hints(source: Source) -> None:
             _guard_in_place(assumption, f"broken hint {spell(assumption.rows)}{_stated(assumption)}")
 
 
-class _Hinter:
-    """Does one function."""
+class _FunctionHints:
+    """Applies, lists and guards the hints of one function."""
 
     def __init__(self, source: Source, entry: Entry, own: list[Assumption]) -> None:
         self.entry = entry
@@ -80,17 +79,17 @@ class _Hinter:
         for input_, both in bounds.items():
             self._state(input_, both, " and ".join(map(str, promises[input_])))
 
-    def _promise(self, input_: Input, hints: list[Hint]) -> Bounds:
+    def _promise(self, input_: Input, hints: list[Hint]) -> Interval:
         """Check, list and guard the caller's hints on one input."""
         value = self.entry.given(input_)
-        bounds = reduce(Bounds.intersect, map(Bounds.of, hints))
-        if cause := bounds.why_wrong(bits(value)):
+        bounds = reduce(Interval.intersect, (each.values for each in hints))
+        if cause := bounds.why_invalid(bits(value)):
             raise StepError(
                 FAILURE_KIND_HINT, f"hint {' and '.join(map(str, hints))} on {self._name(input_)}: {cause}"
             )
         for hint in hints if self.guard else ():
             with self.entry.start:
-                guards.guard_range(value, [Bounds.of(hint)], f"broken hint {hint} on {self._name(input_)}")
+                guards.guard_range(value, [hint.values], f"broken hint {hint} on {self._name(input_)}")
         self._list(input_, bounds, HINT_ORIGIN_CALLER, None, guarded=self.guard)
         return bounds
 
@@ -114,7 +113,7 @@ class _Hinter:
         for input_ in inputs:
             self._list(input_, union(assumption.rows), HINT_ORIGIN_SOURCE, place, guarded=guarded)
 
-    def _state(self, input_: Input, bounds: Bounds, hint: str) -> None:
+    def _state(self, input_: Input, bounds: Interval, hint: str) -> None:
         """Tell the compiler what the caller promised of one input."""
         given = self.entry.given(input_)
         for assumption in self.own:
@@ -138,9 +137,7 @@ class _Hinter:
         # IREE does not follow a divisor through a cast.
         for cast in users(assumed):
             if cast.name in CASTS and input_.dimension is None and _keeps_value(cast.result, bounds):
-                with ir.InsertionPoint.after(cast):
-                    again = assume(cast.result, bounds)
-                cast.result.replace_all_uses_except(again, again.owner.operation)
+                assume_everywhere(cast.result, bounds, from_caller=True)
 
     def _inputs_under(self, assumption: Assumption) -> list[Input]:
         value = assumption.operand
@@ -152,7 +149,7 @@ class _Hinter:
     def _list(
         self,
         input_: Input,
-        bounds: Bounds,
+        bounds: Interval,
         origin: HintOrigin.ValueType,
         place: Position | None,
         *,
@@ -162,7 +159,7 @@ class _Hinter:
             function=self.entry.name,
             argument=input_.argument,
             dimension=input_.dimension,
-            range=bounds.message(),
+            range=bounds.to_proto(),
             origin=origin,
             position=place,
             guarded=guarded,
@@ -174,15 +171,15 @@ class _Hinter:
         return f"{self.entry.name}:{input_}"
 
 
-def _keeps_value(value: ir.Value, bounds: Bounds) -> bool:
-    """False for a cast that may change a number within the bounds, by its sign or by dropping bits."""
+def _keeps_value(value: ir.Value, bounds: Interval) -> bool:
+    """Return False for a cast that may change a number within the bounds, by its sign or by dropping bits."""
     cast = producer(value, *CASTS)
     if cast is None:
         return True
     before, now = bits(cast.operands[0]), bits(value)
     if now >= before and (cast.name == "arith.index_castui" or now == before):
         return True
-    return bounds.maximum is not None and bounds.maximum < 2 ** (min(before, now) - 1)
+    return bounds.max < 2 ** (min(before, now) - 1)
 
 
 def _guard_in_place(assumption: Assumption, message: str) -> bool:
@@ -199,7 +196,7 @@ def _stated(assumption: Assumption | None) -> str:
 
 
 def _named_by(hint: Hint, functions: list[Function]) -> list[tuple[str, Input]]:
-    """The inputs that a hint is about. It must name at least one."""
+    """List the inputs that a hint names, and refuse a hint that names none."""
     chosen = [each for each in functions if hint.function in (None, each.name)]
     found = [(each.name, input_) for each in chosen for input_ in _hintable(each) if _matches(hint, input_)]
     if found:

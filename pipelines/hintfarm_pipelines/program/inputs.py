@@ -1,14 +1,13 @@
-"""The integers that a public function is given, and the values in its body that stand for them."""
+"""Finds the values in a public function's body that stand for its scalars and dimensions."""
 
 from typing import NamedTuple
 
 from iree.compiler import ir
 
 from hintfarm_core.hints import Hint
-from hintfarm_pipelines.program.assumptions import assumption_of
-from hintfarm_pipelines.program.operations import descendants, emit
+from hintfarm_pipelines.hints.assumptions import assumption_of
+from hintfarm_pipelines.iree.operations import descendants, emit, literal, producer
 from hintfarm_pipelines.program.signatures import IMPORT, arguments
-from hintfarm_pipelines.ranges.syntax import literal, producer
 
 VIEW_DIM = "hal.buffer_view.dim"
 TIE = "flow.tensor.tie_shape"
@@ -40,7 +39,7 @@ class Entry:
         self._recomputed: dict[ir.Value, ir.Value | None] = {}
 
     def given(self, input_: Input) -> ir.Value:
-        """An input as the caller passed it, with no assumption on it."""
+        """Return an input as the caller passed it, with no assumption on it."""
         if input_.dimension is None:
             return self.arguments[input_.argument]
         if input_ not in self._given:
@@ -53,11 +52,11 @@ class Entry:
         return self._given[input_]
 
     def is_added(self, operation: ir.Operation) -> bool:
-        """Whether an operation was put at the start."""
+        """Say whether an operation was put at the start."""
         return bool(operation.block == self.block and operation.is_before_in_block(self._first))
 
     def input_of(self, value: ir.Value) -> Input | None:
-        """The input that a value is a plain copy of."""
+        """Return the input that a value is a plain copy of."""
         if assumption := assumption_of(value):
             return self.input_of(assumption.operand)
         if dim := producer(value, VIEW_DIM):
@@ -76,7 +75,7 @@ class Entry:
         return self._recomputed[value]
 
     def ties(self) -> list[tuple[Input, ir.Value]]:
-        """The inputs' dimensions that the source replaces by other values, as torch's shapes do."""
+        """List the inputs' dimensions that the source replaces by other values, as torch's shapes do."""
         found = []
         for tie in descendants(self.function, {TIE}):
             tensor, *sizes = tie.operands
@@ -107,7 +106,7 @@ class Entry:
         return self.arguments.index(value) if value in self.arguments else None
 
     def _imported(self, tensor: ir.Value) -> int | None:
-        """The argument that a tensor is."""
+        """Return the number of the argument that a tensor was imported from."""
         if tie := producer(tensor, TIE, "tensor.cast"):
             return self._imported(tie.operands[0])
         imported = producer(tensor, IMPORT)

@@ -1,13 +1,13 @@
-"""Names for kernels that depend only on what the kernels are."""
+"""Names each kernel after its content, so that equal kernels share a cache key."""
 
 import hashlib
 import re
 
 from iree.compiler import ir
 
-from hintfarm_pipelines.kernel.build import children, symbol
-from hintfarm_pipelines.program.operations import descendants
-from hintfarm_pipelines.ranges.syntax import producer
+from hintfarm_pipelines.hints.assumptions import ASSUME
+from hintfarm_pipelines.iree.executable import EXPORT
+from hintfarm_pipelines.iree.operations import children, descendants, producer, symbol
 
 # IREE calls an export FUNCTION_dispatch_NUMBER_SUMMARY, where the summary is like `matmul_Dx384x384_f32`.
 _GENERATED = re.compile(r".*_(?:dispatch|encoding)_\d+(?:_(?P<summary>\w+))?", re.ASCII)
@@ -19,14 +19,14 @@ _CONFIGURATION = ("lowering_config", "compilation_info", "root_op")
 
 
 def summary(export: str) -> str | None:
-    """What a dispatch does, by the name that IREE gave it. None for a name of the source's own."""
+    """Return what a dispatch does, from the name that IREE gave it, or None for any other name."""
     match = _GENERATED.fullmatch(export)
     return None if match is None else (match["summary"] or "dispatch")[:_SUMMARY_CHARACTERS]
 
 
 def rename(variant: ir.Operation, stem: str) -> str:
     """Name a variant's one export, its function and its executable after their content."""
-    export = next(children(variant, "hal.executable.export"))
+    export = next(children(variant, EXPORT))
     code = next(children(variant, "builtin.module"))
     function = next(each for each in children(code, "func.func") if symbol(each) == symbol(export))
     named = (variant.parent, export, function)
@@ -41,7 +41,7 @@ def rename(variant: ir.Operation, stem: str) -> str:
 
 
 def rename_for_files(executable: ir.Operation) -> str:
-    """Artifacts are named after their executable, whose symbol can be any text."""
+    """Make an executable's symbol, which can be any text, safe to name its artifacts after."""
     name = symbol(executable)
     safe = re.sub(r"[^\w$.-]|^[.-]", "_", name, flags=re.ASCII)[:_FILE_CHARACTERS]
     if safe != name:
@@ -51,13 +51,13 @@ def rename_for_files(executable: ir.Operation) -> str:
 
 
 def fingerprint(function: ir.Operation) -> str:
-    """A hash of a function's arithmetic on tensors. How it gets its buffers and sizes depends on hints."""
+    """Hash a function's arithmetic on tensors. Its buffers and sizes are left out: hints change them."""
     body = [view.operation for block in function.regions[0].blocks for view in block.operations]
     work = [each for each in body if each.name.startswith(("linalg.", "iree_linalg_ext.", "scf."))]
     parts = []
     for root in work or body:
         for operation in descendants(root):
-            if operation.name != "util.assume.int":
+            if operation.name != ASSUME:
                 parts += [operation.name, *map(_operand, operation.operands)]
                 attributes = operation.attributes
                 parts += [str(attributes[name]) for name in attributes if name not in _CONFIGURATION]

@@ -1,21 +1,20 @@
-"""What a program takes: its public functions' arguments, and its external parameters."""
+"""Reads what a program takes: its public functions' arguments, and its external parameters."""
 
 from iree.compiler import ir
 
 from hintfarm_core.v1.report_pb2 import Function, Parameter, ValueType
-from hintfarm_pipelines.kernel.build import children, symbol
-from hintfarm_pipelines.program.operations import descendants, is_public, users
+from hintfarm_pipelines.iree.attributes import named_parameter, torch_tensor
+from hintfarm_pipelines.iree.operations import children, descendants, is_public, symbol, users
 from hintfarm_pipelines.program.source import FUNCTIONS
 
 DYNAMIC = -1
 IMPORT = "hal.tensor.import"
 _ASYNC = "$async"
 _TORCH_SCALARS = {"!torch.int": "i64", "!torch.float": "f64", "!torch.bool": "i1"}
-_PARAMETERS = ("#stream.parameter.named<", "#flow.parameter.named<")
 
 
 def entry_points(module: ir.Operation) -> dict[str, ir.Operation]:
-    """Each public function's body by the name that callers use. A torch function's body is its async twin."""
+    """Map each public name to its function. For a torch function that is the `$async` one, with the body."""
     public = {
         symbol(each): each
         for each in children(module, *FUNCTIONS)
@@ -29,13 +28,13 @@ def entry_points(module: ir.Operation) -> dict[str, ir.Operation]:
 
 
 def arguments(function: ir.Operation) -> list[ir.Value]:
-    """A function's arguments, without the two fences of an async one."""
+    """Return a function's arguments, without the two fences of an async one."""
     values = list(function.regions[0].blocks[0].arguments)
     return values[:-2] if symbol(function).endswith(_ASYNC) else values
 
 
 def declared_types(module: ir.Operation) -> dict[str, list[ValueType]]:
-    """The arguments as the source declares them. The compiler forgets the type of an unused tensor."""
+    """Read the arguments as the source declares them, since IREE forgets the type of an unused tensor."""
     return {
         name: [_value_type(value.type) for value in arguments(function)]
         for name, function in entry_points(module).items()
@@ -43,7 +42,7 @@ def declared_types(module: ir.Operation) -> dict[str, list[ValueType]]:
 
 
 def signature(name: str, function: ir.Operation, declared: list[ValueType]) -> Function:
-    """A function's arguments once its ABI is fixed."""
+    """Describe a function's arguments once its ABI is fixed."""
     values = arguments(function)
     types = []
     for place, value in enumerate(values):
@@ -64,11 +63,8 @@ def parameters(module: ir.Operation) -> list[Parameter]:
         if name not in operation.attributes:
             continue
         value = operation.attributes[name]
-        # Dense weights have a class of their own, and are too large to print.
-        if type(value) is ir.Attribute and (text := str(value)).startswith(_PARAMETERS):
-            # The bindings have no class for it. It prints unescaped, as <"scope"::"key"> or <"key">.
-            scope, _, key = text.partition('<"')[2].rpartition('">')[0].rpartition('"::"')
-            found[scope, key] = Parameter(scope=scope, key=key, type=_value_type(value.type))
+        if named := named_parameter(value):
+            found[named] = Parameter(scope=named[0], key=named[1], type=_value_type(value.type))
     return list(found.values())
 
 
@@ -76,11 +72,9 @@ def _value_type(type_: ir.Type) -> ValueType:
     if isinstance(type_, ir.RankedTensorType):
         shape = [max(size, DYNAMIC) for size in type_.shape]
         return ValueType(element_type=str(type_.element_type), tensor=True, shape=shape)
-    text = str(type_)
-    if text.startswith(("!torch.vtensor<[", "!torch.tensor<[")):
-        # The bindings have no class for torch's types.
-        sizes, _, element = text.partition("[")[2].removesuffix(">").partition("],")
-        shape = [DYNAMIC if size == "?" else int(size) for size in sizes.split(",") if size]
+    if tensor := torch_tensor(type_):
+        sizes, element = tensor
         signless = element[1:] if element.startswith(("si", "ui")) else element
+        shape = [DYNAMIC if size is None else size for size in sizes]
         return ValueType(element_type=signless, tensor=True, shape=shape)
-    return ValueType(element_type=_TORCH_SCALARS.get(text, text))
+    return ValueType(element_type=_TORCH_SCALARS.get(str(type_), str(type_)))

@@ -1,4 +1,4 @@
-"""A source as it was sent: parsed, screened, and told apart by its form."""
+"""Parses and screens a source, and tells whether it is a program or a dispatch."""
 
 from dataclasses import dataclass
 
@@ -10,22 +10,22 @@ from hintfarm_core.v1 import compile_pb2, report_pb2
 from hintfarm_core.v1.compile_pb2 import CompileOptions
 from hintfarm_core.v1.kernel_report_pb2 import Position
 from hintfarm_core.v1.step_pb2 import Plan, Step
-from hintfarm_pipelines.driver import Driver, position
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.kernel.build import children
-from hintfarm_pipelines.program.assumptions import (
+from hintfarm_pipelines.hints.assumptions import (
+    ASSUME,
     SYMBOLIC_SIZE,
     Assumption,
     assumptions_in,
     check_assumptions,
     check_symbolic_sizes,
 )
-from hintfarm_pipelines.program.operations import at_line, descendants
-from hintfarm_pipelines.program.screening import outline, screen
-from hintfarm_pipelines.ranges.assumptions import ASSUME
+from hintfarm_pipelines.iree.driver import Driver, Phase
+from hintfarm_pipelines.iree.executable import EXECUTABLE, EXECUTABLE_SOURCE
+from hintfarm_pipelines.iree.locations import at_line, position
+from hintfarm_pipelines.iree.operations import children, descendants, outline
+from hintfarm_pipelines.iree.screening import screen
 from hintfarm_pipelines.workspace import Workspace
 
-EXECUTABLE, EXECUTABLE_SOURCE = "hal.executable", "hal.executable.source"
 FUNCTIONS = ("func.func", "util.func")
 _FINISHED = ("vm.module", "hal.executable.binary")
 
@@ -48,10 +48,10 @@ class Source:
     def is_program(self) -> bool:
         return self.plan.report.form == report_pb2.INPUT_FORM_PROGRAM
 
-    def advance(self, phase: str, stage: str) -> None:
+    def advance(self, phase: Phase, stage: str) -> None:
         """Run the compiler's phases up to one."""
         with self.workspace.stage(stage):
-            self.driver.run_phases(self.module, self.plan.phase, phase)
+            self.driver.run_phases(self.module, Phase(self.plan.phase), phase)
         self.plan.phase = phase
 
     def note_hints(self, assumptions: list[Assumption]) -> None:
@@ -68,8 +68,8 @@ class Source:
         self.plan.report.warnings.add(code=code, message=message)
 
 
-def read_source(step: Step, driver: Driver, workspace: Workspace) -> tuple[Source, str]:
-    """Give the source, and its outline."""
+def load_source(step: Step, driver: Driver, workspace: Workspace) -> tuple[Source, str]:
+    """Return the source, and its outline (see `outline`)."""
     with workspace.stage("parse"):
         if step.options.HasField("tuning_spec"):
             spec = driver.parse(workspace.read(step.options.tuning_spec.digest), "tuning spec")
@@ -79,7 +79,7 @@ def read_source(step: Step, driver: Driver, workspace: Workspace) -> tuple[Sourc
         screen(module, text, "source")
         if any(f'"{name}"(' in text for name in _FINISHED):
             _refuse_finished(module)
-        source = Source(driver, workspace, step.options, module, Plan(phase="start"))
+        source = Source(driver, workspace, step.options, module, Plan(phase=Phase.START))
         source.plan.report.form = _form(module)
         if ASSUME in text:
             source.note_hints(assumptions_in(module))

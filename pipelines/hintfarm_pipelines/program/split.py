@@ -1,4 +1,4 @@
-"""From a module to one kernel step for each distinct executable, and the step that links them."""
+"""Splits a module into one kernel step for each distinct executable."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -6,21 +6,26 @@ from typing import NamedTuple
 from iree.compiler import ir
 
 from hintfarm_core.flags import is_kernel_flag
+from hintfarm_core.ranges import Interval, union
 from hintfarm_core.request import NOHINTS, STOCK
 from hintfarm_core.targets import Target
 from hintfarm_core.v1 import compile_pb2, kernel_report_pb2
 from hintfarm_core.v1.compile_pb2 import CompileOptions
 from hintfarm_core.v1.step_pb2 import STEP_KIND_KERNEL, PlannedExport, PlannedKernel, Step
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.kernel import DISPATCH
-from hintfarm_pipelines.kernel.build import children, symbol
-from hintfarm_pipelines.program import devices, naming, origins
-from hintfarm_pipelines.program.assumptions import Bounds, assumptions_in, strip_assumptions, union
-from hintfarm_pipelines.program.constant_hints import apply_constant_hints
-from hintfarm_pipelines.program.operations import at_line, descendants
+from hintfarm_pipelines.hints import origins
+from hintfarm_pipelines.hints.assumptions import assumptions_in, strip_assumptions
+from hintfarm_pipelines.hints.constant_hints import apply_constant_hints
+from hintfarm_pipelines.hints.widening import widen
+from hintfarm_pipelines.iree import devices
+from hintfarm_pipelines.iree.driver import Phase
+from hintfarm_pipelines.iree.executable import EXECUTABLE, EXECUTABLE_SOURCE, EXPORT
+from hintfarm_pipelines.iree.locations import at_line
+from hintfarm_pipelines.iree.operations import children, descendants, symbol
+from hintfarm_pipelines.program import naming
 from hintfarm_pipelines.program.retarget import VARIANT, Retargeter
-from hintfarm_pipelines.program.source import EXECUTABLE, EXECUTABLE_SOURCE, Source
-from hintfarm_pipelines.program.widening import widen
+from hintfarm_pipelines.program.source import Source
+from hintfarm_pipelines.workspace import DISPATCH
 
 _CALL = "stream.cmd.dispatch"
 # Host code that refers to an export in one of these ways was written by hand, and keeps its names.
@@ -100,7 +105,7 @@ class _Splitter:
                 hint.fate = kernel_report_pb2.HINT_FATE_DROPPED
                 hint.reason = "the nohints pipeline strips every hint"
             elif may_widen and (exact := widen(assumption)):
-                hint.widened_from.CopyFrom(exact.message())
+                hint.widened_from.CopyFrom(exact.to_proto())
             export.hints.append(hint)
         return export
 
@@ -111,17 +116,17 @@ def _merge(kept: PlannedExport, twin: PlannedExport) -> None:
     for mine, other in zip(kept.hints, twin.hints, strict=False):
         if mine.HasField("widened_from"):
             mine.widened_from.CopyFrom(
-                union([Bounds.of_range(each.range) for each in (mine, other)]).message()
+                union([Interval.from_proto(each.range) for each in (mine, other)]).to_proto()
             )
             mine.range.CopyFrom(mine.widened_from)
 
 
 def _reach_executables(source: Source, target: Target) -> bool:
-    """Bring every kernel into a `hal.executable`. False for a program with several devices."""
+    """Bring every kernel into a `hal.executable`. Return False for a program with several devices."""
     module = source.module
     if source.is_program:
         one_device = devices.assign(module, target)
-        source.advance("executable-sources", "executables")
+        source.advance(Phase.SOURCES, "executables")
         return one_device
     for view in list(module.regions[0].blocks[0].operations):
         if view.operation.name in (EXECUTABLE, EXECUTABLE_SOURCE):
@@ -143,8 +148,8 @@ def _add_variants(source: Source) -> None:
         for executable in children(source.module, EXECUTABLE_SOURCE)
         for code in list(children(executable, "builtin.module"))
     }
-    source.plan.phase = "stream"
-    source.advance("executable-sources", "executables")
+    source.plan.phase = Phase.STREAM
+    source.advance(Phase.SOURCES, "executables")
     for executable in children(source.module, EXECUTABLE):
         if symbol(executable) in codes:
             body = next(children(executable, VARIANT)).regions[0].blocks[0]
@@ -154,7 +159,7 @@ def _add_variants(source: Source) -> None:
 def _exported_functions(variant: ir.Operation) -> list[ir.Operation]:
     code = next(children(variant, "builtin.module"))
     functions = {symbol(each): each for each in descendants(code, {"func.func", "llvm.func", "spirv.func"})}
-    exports = list(children(variant, "hal.executable.export"))
+    exports = list(children(variant, EXPORT))
     if not exports:
         raise StepError(
             compile_pb2.FAILURE_KIND_COMPILE, f"{at_line(variant)}{symbol(variant.parent)} exports nothing"
@@ -171,7 +176,7 @@ def _exported_functions(variant: ir.Operation) -> list[ir.Operation]:
 
 
 def _calls(module: ir.Operation) -> tuple[dict[tuple[str, str], list[ir.Operation]], bool]:
-    """The host's dispatches by executable and export, and whether nothing else refers to an export."""
+    """Return the host's dispatches by executable and export, and whether nothing else refers to an export."""
     calls = defaultdict(list)
     found = descendants(module, {_CALL, *_LOOKUPS})
     for call in found:
@@ -182,7 +187,7 @@ def _calls(module: ir.Operation) -> tuple[dict[tuple[str, str], list[ir.Operatio
 
 
 def _generated_stem(variant: ir.Operation, functions: list[ir.Operation]) -> str | None:
-    """The readable part of the name of a dispatch that IREE made. None for any other executable."""
+    """Return the readable part of the name of a dispatch that IREE made, or None for any other."""
     name = symbol(functions[0])
     is_alone = len(functions[0].block.operations) == len(functions) == 1
     return naming.summary(name) if is_alone and name.startswith(symbol(variant.parent)) else None
@@ -194,7 +199,7 @@ def _redirect(calls: list[ir.Operation], *path: str) -> None:
 
 
 def _kernel_step(source: Source, target: Target, executable: ir.Operation, label: str) -> Step:
-    """The dispatch goes as printed text, which has no locations, comments or value names."""
+    """Build the step. Its dispatch is printed text, which has no locations, comments or value names."""
     holder = ir.Module.create()
     copy = executable.clone(ip=ir.InsertionPoint(holder.body))
     copy.attributes["sym_visibility"] = ir.StringAttr.get("public")

@@ -1,1 +1,1 @@
-"""What a kernel's report says, read from its IR and its binary. `describe` is the way in."""
+"""Fills in a kernel's report from its IR and its binary, starting at `describe`. It changes no IR."""

@@ -1,4 +1,4 @@
-"""Warnings about what a kernel's finished report shows."""
+"""Warns about what a kernel's finished report shows."""
 
 from hintfarm_core.targets import ROCDL, Target
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport

@@ -1,16 +1,18 @@
-"""Find what emitted code tells its backend: `range` attributes, `llvm.assume` and `OpAssumeTrueKHR`."""
+"""Finds what emitted code tells its backend: `range` attributes, `llvm.assume` and `OpAssumeTrueKHR`."""
 
-import math
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from iree.compiler import ir
 
+from hintfarm_core.ranges import Interval
 from hintfarm_core.v1 import kernel_report_pb2
 from hintfarm_core.v1.kernel_report_pb2 import AnnotationKind
-from hintfarm_pipelines.ranges.syntax import Index, literal, parameters, producer
+from hintfarm_pipelines.iree.attributes import parameters
+from hintfarm_pipelines.iree.operations import Index, literal, producer
 
 WORD = 1 << 32
+ANY = Interval.unsigned(64)
 
 _ASSUMES = {
     "llvm.intr.assume": kernel_report_pb2.ANNOTATION_KIND_LLVM_ASSUME,
@@ -37,19 +39,6 @@ _COMPARISONS = {
 }
 
 
-class Bounds(NamedTuple):
-    minimum: int = 0
-    maximum: int = WORD * WORD - 1
-    multiple: int = 1
-
-    def both(self, other: "Bounds") -> "Bounds":
-        return Bounds(
-            max(self.minimum, other.minimum),
-            min(self.maximum, other.maximum),
-            math.lcm(self.multiple, other.multiple),
-        )
-
-
 # The push constants that hold a value, low word first, or else the value itself.
 Subject: TypeAlias = tuple[int, ...] | ir.Value
 
@@ -58,7 +47,7 @@ class EmittedFacts:
     """The annotations of one `llvm.func` or `spirv.func`."""
 
     def __init__(self, function: ir.Operation, operations: Index, constant_count: int) -> None:
-        self.stated: dict[Subject, dict[AnnotationKind.ValueType, Bounds]] = {}
+        self.stated: dict[Subject, dict[AnnotationKind.ValueType, Interval]] = {}
         # Constants whose `range` is the empty set, which makes them poison.
         self.emptied: list[int] = []
         if function.name == "llvm.func":
@@ -73,9 +62,9 @@ class EmittedFacts:
                 for value, bounds in _facts(assume.operands[0]):
                     self._add(self._constants(value) or value, kind, bounds)
 
-    def _add(self, subject: Subject, kind: AnnotationKind.ValueType, bounds: Bounds) -> None:
+    def _add(self, subject: Subject, kind: AnnotationKind.ValueType, bounds: Interval) -> None:
         known = self.stated.setdefault(subject, {})
-        known[kind] = known.get(kind, Bounds()).both(bounds)
+        known[kind] = known.get(kind, ANY).intersect(bounds)
 
     def _read_ranges(self, function: ir.Operation) -> None:
         for argument, ordinal in self._ordinals.items():
@@ -87,11 +76,13 @@ class EmittedFacts:
                     self.emptied.append(ordinal)
                 elif lower <= (upper - 1) % WORD:
                     self._add(
-                        (ordinal,), kernel_report_pb2.ANNOTATION_KIND_RANGE, Bounds(lower, (upper - 1) % WORD)
+                        (ordinal,),
+                        kernel_report_pb2.ANNOTATION_KIND_RANGE,
+                        Interval(lower, (upper - 1) % WORD),
                     )
 
     def _constants(self, value: ir.Value) -> tuple[int, ...]:
-        """The push constants of which a value is the plain reading, if it is one."""
+        """Return the push constants of which a value is the plain reading, if it is one."""
         if value in self._ordinals:
             return (self._ordinals[value],)
         operation = producer(value)
@@ -111,13 +102,13 @@ class EmittedFacts:
 
 
 def _llvm_constants(function: ir.Operation, count: int) -> dict[ir.Value, int]:
-    """They are the last parameters. A kernel that reads no argument at all is given no parameters."""
+    """Find the push constants, which are the last parameters. A kernel that reads none has no parameters."""
     arguments = list(function.regions[0].blocks[0].arguments)
     return {value: ordinal for ordinal, value in enumerate(arguments[len(arguments) - count :])}
 
 
 def _spirv_constants(operations: Index) -> dict[ir.Value, int]:
-    """They are loads from the one array in push-constant storage."""
+    """Find the push constants, which are loads from the one array in push-constant storage."""
     ordinals = {}
     for address in operations["spirv.mlir.addressof"]:
         if address.attributes["variable"].value == "__push_constant_var__":
@@ -128,8 +119,8 @@ def _spirv_constants(operations: Index) -> dict[ir.Value, int]:
     return ordinals
 
 
-def _facts(condition: ir.Value) -> Iterator[tuple[ir.Value, Bounds]]:
-    """What a true condition says of the values that it compares with literals."""
+def _facts(condition: ir.Value) -> Iterator[tuple[ir.Value, Interval]]:
+    """Yield what a true condition says of the values that it compares with literals."""
     pending, seen = [condition], set()
     while pending:
         operation = producer(value := pending.pop())
@@ -146,22 +137,22 @@ def _facts(condition: ir.Value) -> Iterator[tuple[ir.Value, Bounds]]:
                 yield _compared(subject, relation, number)
 
 
-def _compared(subject: ir.Value, relation: str, number: int) -> tuple[ir.Value, Bounds]:
+def _compared(subject: ir.Value, relation: str, number: int) -> tuple[ir.Value, Interval]:
     # A 64-bit remainder may be narrowed before it is compared.
     narrowing = producer(subject, "llvm.trunc", "spirv.SConvert", "spirv.UConvert")
     operation = producer(narrowing.operands[0], *_REMAINDER) if narrowing else producer(subject)
     if relation == "==" and number == 0 and operation is not None and len(operation.operands) == 2:
         right = _unsigned(operation.operands[1])
         if right and operation.name in _REMAINDER:
-            return operation.operands[0], Bounds(multiple=right)
+            return operation.operands[0], Interval(0, ANY.max, right)
         if right and operation.name in _MASK and right & (right + 1) == 0:
-            return operation.operands[0], Bounds(multiple=right + 1)
+            return operation.operands[0], Interval(0, ANY.max, right + 1)
     minimum = {"==": number, ">=": number, ">": number + 1}.get(relation, 0)
-    maximum = {"==": number, "<=": number, "<": number - 1}.get(relation, Bounds().maximum)
-    return subject, Bounds(minimum, maximum)
+    maximum = {"==": number, "<=": number, "<": number - 1}.get(relation, ANY.max)
+    return subject, Interval(minimum, maximum)
 
 
 def _unsigned(value: ir.Value) -> int | None:
-    """The number that a value is, if it is a scalar integer constant."""
+    """Return the unsigned value of a scalar integer constant."""
     number = literal(value)
     return None if number is None else number % (1 << int(value.type.width))

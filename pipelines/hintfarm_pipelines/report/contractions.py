@@ -1,4 +1,4 @@
-"""Find a kernel's matmuls, and the dynamic dimensions that can keep them off the matrix cores."""
+"""Finds a kernel's matmuls, and the dynamic dimensions that can keep them off the matrix cores."""
 
 import math
 from typing import NamedTuple
@@ -6,9 +6,11 @@ from typing import NamedTuple
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen, iree_gpu, linalg
 
-from hintfarm_pipelines.ranges.arguments import argument_of
-from hintfarm_pipelines.ranges.assumptions import stated
-from hintfarm_pipelines.ranges.syntax import Index, producer
+from hintfarm_pipelines.hints.arguments import argument_of
+from hintfarm_pipelines.hints.assumptions import assumption_of
+from hintfarm_pipelines.iree.executable import WORKLOAD
+from hintfarm_pipelines.iree.operations import Index, producer
+from hintfarm_pipelines.iree.targets import limits
 
 _ATTENTION = ("iree_linalg_ext.attention", "iree_linalg_ext.online_attention")
 # The last operands of these are the dynamic sizes of their result.
@@ -46,7 +48,7 @@ def find_contractions(function: Index) -> list[ir.Operation]:
 def find_obstacles(
     contractions: list[ir.Operation], target: ir.Attribute, static_only: bool
 ) -> list[Obstacle]:
-    """Nothing where the target has no matrix instruction for the operands' type: no hint helps there.
+    """List the obstacles. There are none if the target has no matrix instruction for the operands' type.
 
     With `static_only` every dynamic dimension is one: IREE uses cooperative matrices only on static shapes.
     """
@@ -78,7 +80,7 @@ def _is_contraction(operation: ir.Operation) -> bool:
 
 
 def _roles(operation: ir.Operation) -> list[tuple[str, list[int]]]:
-    """The loops that make up the batch, M, N and K."""
+    """List the loops that make up the batch, M, N and K."""
     if operation.name in _ATTENTION:
         maps = _maps(operation)
         found = iree_codegen.get_attention_op_detail(
@@ -102,7 +104,7 @@ def _maps(operation: ir.Operation) -> list[ir.AffineMap]:
 
 
 def _dynamic_size(operation: ir.Operation, loop: int) -> ir.Value | None:
-    """The value that gives a loop's extent. None if the extent is static, or cannot be traced."""
+    """Return the value that gives a loop's extent, or None if the extent is static, or cannot be traced."""
     for operand, affine_map in zip(operation.operands, _maps(operation), strict=False):
         for axis, index in enumerate(affine_map.results):
             if isinstance(index, ir.AffineDimExpr) and index.position == loop:
@@ -134,23 +136,18 @@ def _divisor(size: ir.Value, steps: int = _MAX_STEPS) -> int:
     operation = producer(size)
     if operation is None or steps == 0:
         return 1
-    if operation.name == "util.assume.int":
-        said = stated(operation, size.result_number)
-        inner = _divisor(operation.operands[size.result_number], steps - 1)
-        return math.lcm((said and said.values.multiple) or 1, inner)
-    if operation.name in (
-        "iree_tensor_ext.dispatch.workload.ordinal",
-        "arith.index_castui",
-        "arith.index_cast",
-    ):
+    if assumption := assumption_of(size):
+        values = assumption.values
+        return math.lcm((values and values.multiple) or 1, _divisor(assumption.operand, steps - 1))
+    if operation.name in (WORKLOAD, "arith.index_castui", "arith.index_cast"):
         return _divisor(operation.operands[0], steps - 1)
     return 1
 
 
 def _smallest_tile(target: ir.Attribute, element: ir.Type) -> dict[str, int]:
-    """The least M, N and K of the target's whole-matrix instructions for an element type."""
+    """Return the least M, N and K of the target's whole-matrix instructions for an element type."""
     shapes = []
-    for intrinsic in iree_gpu.TargetInfo.get_gpu_target_info(target).mma_intrinsics:
+    for intrinsic in limits(target).mma_intrinsics:
         if isinstance(intrinsic, iree_gpu.MMAIntrinsic):
             instruction = iree_gpu.MMAAttr.get(intrinsic, ctx=target.context)
             # Names such as 4x4x4x16B stand for batches of tiny products, not for a tile of a matmul.

@@ -1,4 +1,4 @@
-"""Fill in a kernel's report as its code is lowered. Call the functions in this file's order."""
+"""Fills in a kernel's report as its code is lowered. Call the functions in this file's order."""
 
 from dataclasses import dataclass
 
@@ -7,17 +7,16 @@ from iree.compiler import ir
 from hintfarm_core.targets import ROCDL, Target
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines import binaries
-from hintfarm_pipelines.ranges.syntax import index_by_name
+from hintfarm_pipelines.iree.operations import index_by_name
 from hintfarm_pipelines.report import advice, contractions, launch, narrow
 from hintfarm_pipelines.report.annotations import EmittedFacts
 from hintfarm_pipelines.report.fates import settle_hints
 from hintfarm_pipelines.report.flags import count_flags
-from hintfarm_pipelines.report.layout import read_layout
 
 
 @dataclass
 class Notes:
-    """What is learnt early and needed later. Holds no IR, which passes would free."""
+    """Carries what an early stage learns to a later one. It holds no IR, which passes would free."""
 
     target: Target
     obstacles: list[contractions.Obstacle]
@@ -26,7 +25,7 @@ class Notes:
 def configured(report: KernelReport, target: Target, export: ir.Operation, function: ir.Operation) -> Notes:
     """Read a kernel that is still made of whole tensors: its arguments, its workload and its matmuls."""
     found = index_by_name(function)
-    read_layout(report, export)
+    launch.describe_layout(report, export)
     launch.read_sources(report, export, found)
     matmuls = contractions.find_contractions(found)
     report.contraction = bool(matmuls)

@@ -1,4 +1,4 @@
-"""Turn IR that computes an index into an Expression of the workload or the push constants."""
+"""Turns IR that computes an index into an Expression of the workload or the push constants."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,8 +7,8 @@ from typing import NamedTuple
 from iree.compiler import ir
 
 from hintfarm_core.v1.kernel_report_pb2 import Expression
-from hintfarm_pipelines.ranges.assumptions import ASSUME
-from hintfarm_pipelines.ranges.syntax import literal, producer
+from hintfarm_pipelines.hints.assumptions import ASSUME
+from hintfarm_pipelines.iree.operations import literal, producer
 
 # Protobuf refuses messages that nest 100 deep, and a value that is used twice is written out twice.
 _MAX_DEPTH = 48
@@ -42,12 +42,12 @@ class NotExpressibleError(Exception):
     """A value is not plain arithmetic. The message says what it rests on."""
 
 
-class Term(NamedTuple):
+class Node(NamedTuple):
     """An Expression while it is being built, with its size."""
 
     op: str
     value: int = 0
-    operands: tuple["Term", ...] = ()
+    operands: tuple["Node", ...] = ()
     nodes: int = 1
     depth: int = 1
 
@@ -58,28 +58,28 @@ class Term(NamedTuple):
         return self.op == "sub" or self.value < 0 or any(each.may_be_negative() for each in self.operands)
 
 
-def term_of_constants(ordinals: Sequence[int]) -> Term:
-    """The value in one push constant, or in a low and a high one."""
-    low, *high = (Term("constant", each) for each in ordinals)
-    return _apply("add", low, _apply("mul", high[0], Term("literal", 1 << 32))) if high else low
+def node_of_constants(ordinals: Sequence[int]) -> Node:
+    """Express the value in one push constant, or in a low and a high one."""
+    low, *high = (Node("constant", each) for each in ordinals)
+    return _apply("add", low, _apply("mul", high[0], Node("literal", 1 << 32))) if high else low
 
 
-def term_of(value: ir.Value, workload: Sequence[ir.Value], depth: int = 0) -> Term:
+def node_of(value: ir.Value, workload: Sequence[ir.Value], depth: int = 0) -> Node:
     """Follow a value back to literals and the values of `workload`."""
     if depth > _MAX_DEPTH:
         raise NotExpressibleError("a calculation that is too long")
     if (number := literal(value)) is not None:
-        return Term("literal", number)
+        return Node("literal", number)
     operation = producer(value)
     if operation is None:
         if value not in workload:
             raise NotExpressibleError("a value that is not part of the workload")
-        return Term("workload", workload.index(value))
+        return Node("workload", workload.index(value))
     if operation.name == ASSUME:
-        return term_of(operation.operands[value.result_number], workload, depth + 1)
+        return node_of(operation.operands[value.result_number], workload, depth + 1)
     if operation.name not in _ARITH and operation.name not in _CASTS and operation.name not in _SPECIAL:
         raise NotExpressibleError(f"`{operation.name}`")
-    operands = [term_of(each, workload, depth + 1) for each in operation.operands]
+    operands = [node_of(each, workload, depth + 1) for each in operation.operands]
     if operation.name in _ARITH:
         return _apply(_ARITH[operation.name], *operands)
     return (
@@ -89,27 +89,27 @@ def term_of(value: ir.Value, workload: Sequence[ir.Value], depth: int = 0) -> Te
     )
 
 
-def _apply(op: str, left: Term, right: Term) -> Term:
-    term = Term(op, 0, (left, right), left.nodes + right.nodes + 1, max(left.depth, right.depth) + 1)
-    if term.nodes > _MAX_NODES or term.depth > _MAX_DEPTH:
+def _apply(op: str, left: Node, right: Node) -> Node:
+    node = Node(op, 0, (left, right), left.nodes + right.nodes + 1, max(left.depth, right.depth) + 1)
+    if node.nodes > _MAX_NODES or node.depth > _MAX_DEPTH:
         raise NotExpressibleError("a calculation that is too long")
-    return term
+    return node
 
 
-def _cast(operation: ir.Operation, operand: Term) -> Term:
-    """A size fits its type and is not negative, so only a cast to less than 32 bits is meant to change it."""
+def _cast(operation: ir.Operation, operand: Node) -> Node:
+    """Skip a cast. A size fits its type and is not negative, so only one to under 32 bits changes it."""
     result = operation.result.type
     if isinstance(result, ir.IntegerType) and result.width < 32:
         raise NotExpressibleError(f"a cast to {result}")
     return operand
 
 
-def _affine(operation: ir.Operation, operands: list[Term]) -> Term:
+def _affine(operation: ir.Operation, operands: list[Node]) -> Node:
     affine_map = operation.attributes["map"].value
 
-    def convert(expression: ir.AffineExpr) -> Term:
+    def convert(expression: ir.AffineExpr) -> Node:
         if isinstance(expression, ir.AffineConstantExpr):
-            return Term("literal", expression.value)
+            return Node("literal", expression.value)
         if isinstance(expression, ir.AffineDimExpr):
             return operands[int(expression.position)]
         if isinstance(expression, ir.AffineSymbolExpr):
@@ -121,22 +121,22 @@ def _affine(operation: ir.Operation, operands: list[Term]) -> Term:
     return reduce(lambda left, right: _apply(op, left, right), map(convert, affine_map.results))
 
 
-def _shift(operation: ir.Operation, operands: list[Term]) -> Term:
+def _shift(operation: ir.Operation, operands: list[Node]) -> Node:
     shifted, distance = operands
     if distance.op != "literal" or not 0 <= distance.value < 63:
         raise NotExpressibleError("a shift by a variable distance")
     op = "mul" if operation.name == "arith.shli" else "floordiv"
-    return _apply(op, shifted, Term("literal", 1 << distance.value))
+    return _apply(op, shifted, Node("literal", 1 << distance.value))
 
 
-def _divide_toward_zero(operation: ir.Operation, operands: list[Term]) -> Term:
+def _divide_toward_zero(operation: ir.Operation, operands: list[Node]) -> Node:
     number, divisor = operands
     if divisor.may_be_negative():
         raise NotExpressibleError("a signed division by a number that may be negative")
     quotient = _apply("floordiv", number, divisor)
     if number.may_be_negative():
         # Of the two roundings, the one that is nearer to zero.
-        quotient = _apply("max", quotient, _apply("min", _apply("ceildiv", number, divisor), Term("literal")))
+        quotient = _apply("max", quotient, _apply("min", _apply("ceildiv", number, divisor), Node("literal")))
     if operation.name == "arith.divsi":
         return quotient
     return _apply("sub", number, _apply("mul", quotient, divisor))

@@ -1,14 +1,14 @@
-"""Decide what became of each hint by comparing it with the annotations that were emitted."""
+"""Decides what became of each hint by comparing it with the annotations that were emitted."""
 
 from functools import reduce
 
+from hintfarm_core.ranges import Interval
 from hintfarm_core.targets import ASSUME_SUFFIX, ROCDL, Target
 from hintfarm_core.v1 import kernel_report_pb2
 from hintfarm_core.v1.kernel_report_pb2 import Annotation, AnnotationKind, HintReport, KernelReport, Range
-from hintfarm_pipelines.report.annotations import WORD, Bounds, EmittedFacts
+from hintfarm_pipelines.report.annotations import ANY, WORD, EmittedFacts
 
-_Found = dict[AnnotationKind.ValueType, Bounds]
-_ANY = Bounds()
+_Found = dict[AnnotationKind.ValueType, Interval]
 
 
 def settle_hints(report: KernelReport, target: Target, facts: EmittedFacts) -> None:
@@ -27,25 +27,24 @@ def settle_hints(report: KernelReport, target: Target, facts: EmittedFacts) -> N
 
 
 def _settle(hint: HintReport, target: Target, facts: EmittedFacts) -> None:
-    largest = WORD - 1 if len(hint.constants) == 1 else _ANY.maximum
-    maximum = min(hint.range.max, largest) if hint.range.HasField("max") else largest
-    wanted = Bounds(hint.range.min, maximum, hint.range.multiple or 1)
+    largest = WORD - 1 if len(hint.constants) == 1 else ANY.max
+    wanted = Interval.from_proto(hint.range).intersect(Interval(0, largest))
     found = _found(hint, wanted, facts)
     if found:
         hint.fate = kernel_report_pb2.HINT_FATE_DELIVERED
         hint.annotations.extend(
             Annotation(kind=kind, range=_range(each)) for kind, each in sorted(found.items())
         )
-        arrived = reduce(Bounds.both, found.values(), Bounds(maximum=largest))
+        arrived = reduce(Interval.intersect, found.values(), Interval(0, largest))
         if missing := _missing(wanted, arrived):
             hint.reason = f"its {' and '.join(missing)} did not arrive"
-    elif reason := _why_folded(hint, wanted == Bounds(maximum=largest), target, facts):
+    elif reason := _why_folded(hint, wanted == Interval(0, largest), target, facts):
         hint.fate, hint.reason = kernel_report_pb2.HINT_FATE_FOLDED, reason
     else:
         hint.fate, hint.reason = kernel_report_pb2.HINT_FATE_DROPPED, _why_dropped(hint, target, facts)
 
 
-def _found(hint: HintReport, wanted: Bounds, facts: EmittedFacts) -> _Found:
+def _found(hint: HintReport, wanted: Interval, facts: EmittedFacts) -> _Found:
     if not hint.constants:
         return _found_anywhere(wanted, facts)
     found = dict(facts.stated.get(tuple(hint.constants), {}))
@@ -53,38 +52,40 @@ def _found(hint: HintReport, wanted: Bounds, facts: EmittedFacts) -> _Found:
         low, high = (facts.stated.get((ordinal,), {}) for ordinal in hint.constants)
         # Where the code reads only the low word, that word is the value.
         top = (
-            reduce(Bounds.both, high.values(), _ANY) if hint.constants[1] in facts.read else Bounds(maximum=0)
+            reduce(Interval.intersect, high.values(), ANY)
+            if hint.constants[1] in facts.read
+            else Interval(0, 0)
         )
         for kind in low.keys() | high.keys():
-            joined = _join(low.get(kind, _ANY), top)
-            if joined != _ANY:
-                found[kind] = found.get(kind, _ANY).both(joined)
+            joined = _join(low.get(kind, ANY), top)
+            if joined != ANY:
+                found[kind] = found.get(kind, ANY).intersect(joined)
     return found
 
 
-def _found_anywhere(wanted: Bounds, facts: EmittedFacts) -> _Found:
-    """Only its numbers tie a hint on a computed value, or one in a branch, to the code: take the closest."""
-    candidates = [(reduce(Bounds.both, each.values()), each) for each in facts.stated.values()]
+def _found_anywhere(wanted: Interval, facts: EmittedFacts) -> _Found:
+    """Find the closest annotation that covers a local hint, which only its numbers tie to the code."""
+    candidates = [(reduce(Interval.intersect, each.values()), each) for each in facts.stated.values()]
     covering = [(bounds, each) for bounds, each in candidates if not _missing(wanted, bounds)]
-    return max(covering, key=lambda pair: pair[0].maximum - pair[0].minimum)[1] if covering else {}
+    return max(covering, key=lambda pair: pair[0].max - pair[0].min)[1] if covering else {}
 
 
-def _join(low: Bounds, high: Bounds) -> Bounds:
-    """What facts on its two words say about a 64-bit value."""
-    return Bounds(
-        high.minimum * WORD + low.minimum,
-        min(high.maximum, WORD - 1) * WORD + min(low.maximum, WORD - 1),
-        low.multiple if high.maximum == 0 else min(low.multiple & -low.multiple, WORD),
+def _join(low: Interval, high: Interval) -> Interval:
+    """Combine the facts on two words into those on their 64-bit value."""
+    return Interval(
+        high.min * WORD + low.min,
+        min(high.max, WORD - 1) * WORD + min(low.max, WORD - 1),
+        low.multiple if high.max == 0 else min(low.multiple & -low.multiple, WORD),
     )
 
 
-def _missing(wanted: Bounds, arrived: Bounds) -> list[str]:
-    """The parts of a hint that do not follow from what arrived."""
-    first = arrived.minimum + -arrived.minimum % arrived.multiple
-    last = arrived.maximum - arrived.maximum % arrived.multiple
+def _missing(wanted: Interval, arrived: Interval) -> list[str]:
+    """List the parts of a hint that do not follow from what arrived."""
+    first = arrived.min + -arrived.min % arrived.multiple
+    last = arrived.max - arrived.max % arrived.multiple
     parts = {
-        "minimum": first < wanted.minimum,
-        "maximum": last > wanted.maximum,
+        "minimum": first < wanted.min,
+        "maximum": last > wanted.max,
         "multiple": (first if first == last else arrived.multiple) % wanted.multiple != 0,
     }
     return [name for name, lost in parts.items() if lost]
@@ -120,9 +121,9 @@ def _why_dropped(hint: HintReport, target: Target, facts: EmittedFacts) -> str:
     return "IREE passes a constant's hint on only when the hint is that constant's one, direct use"
 
 
-def _range(bounds: Bounds) -> Range:
+def _range(bounds: Interval) -> Range:
     return Range(
-        min=min(bounds.minimum, _ANY.maximum),
-        max=max(bounds.maximum, 0) if bounds.maximum < _ANY.maximum else None,
-        multiple=bounds.multiple if 1 < bounds.multiple <= _ANY.maximum else 0,
+        min=min(bounds.min, ANY.max),
+        max=max(bounds.max, 0) if bounds.max < ANY.max else None,
+        multiple=bounds.multiple if 1 < bounds.multiple <= ANY.max else 0,
     )

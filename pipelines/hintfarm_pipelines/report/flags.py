@@ -2,10 +2,9 @@
 
 from collections import Counter
 
-from iree.compiler import ir
-
 from hintfarm_core.v1.kernel_report_pb2 import FlagCounts
-from hintfarm_pipelines.ranges.syntax import Index
+from hintfarm_pipelines.iree.attributes import overflow_flags
+from hintfarm_pipelines.iree.operations import Index
 
 _MAY_WRAP = ("llvm.add", "llvm.sub", "llvm.mul", "llvm.shl", "llvm.trunc")
 _NSW = 1
@@ -23,15 +22,7 @@ def count_flags(function: Index) -> FlagCounts:
             examples[kind] = operation
     counts = FlagCounts(disjoint=sum("isDisjoint" in each.attributes for each in function["llvm.or"]))
     for kind, operation in examples.items():
-        flags = _overflow_flags(operation)
+        flags = overflow_flags(operation)
         counts.nsw += alike[kind] if flags & _NSW else 0
         counts.nuw += alike[kind] if flags & _NUW else 0
     return counts
-
-
-def _overflow_flags(operation: ir.Operation) -> int:
-    # To print an operation in place, MLIR numbers every value of its function.
-    alone = operation.clone(ip=False).operation
-    printed = alone.get_asm(print_generic_op_form=True)
-    alone.erase()
-    return int(printed.partition("overflowFlags = ")[2][:1] or 0)

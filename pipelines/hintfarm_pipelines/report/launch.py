@@ -1,12 +1,29 @@
-"""The launch contract: what a caller of the raw kernel must pass, and how many workgroups to start."""
+"""Describes the launch contract: what a raw kernel's caller must pass, and how many workgroups to start."""
 
 from iree.compiler import ir
 
-from hintfarm_core.v1.kernel_report_pb2 import Constraint, KernelReport
-from hintfarm_pipelines.ranges.arguments import WORKLOAD
-from hintfarm_pipelines.ranges.syntax import Index
-from hintfarm_pipelines.ranges.workload import read_workload, workload_values
-from hintfarm_pipelines.report.expressions import NotExpressibleError, term_of, term_of_constants
+from hintfarm_core.v1.kernel_report_pb2 import Binding, Constraint, IdBound, KernelReport
+from hintfarm_pipelines.analysis.integers import ID_OPERATIONS, Analysis, id_name
+from hintfarm_pipelines.hints.workload import read_workload, workload_values
+from hintfarm_pipelines.iree.attributes import read_layout
+from hintfarm_pipelines.iree.executable import WORKLOAD, dispatch_configs, has_count
+from hintfarm_pipelines.iree.operations import Index, terminator
+from hintfarm_pipelines.report.expressions import NotExpressibleError, node_of, node_of_constants
+
+
+def describe_layout(report: KernelReport, export: ir.Operation) -> None:
+    report.constant_count, read_only = read_layout(export)
+    report.bindings.extend(Binding(ordinal=place, read_only=each) for place, each in enumerate(read_only))
+
+
+def list_ids(operations: Index, analysis: Analysis) -> list[IdBound]:
+    """List the bounds of the ids and counts that a kernel reads."""
+    read = {id_name(operation) for kind in ID_OPERATIONS for operation in operations[kind]}
+    return [
+        IdBound(name=name, range=analysis.ids[name].range.to_proto())
+        for name in sorted(read)
+        if not name.startswith("workgroup_size")
+    ]
 
 
 def read_sources(report: KernelReport, export: ir.Operation, function: Index) -> None:
@@ -15,18 +32,17 @@ def read_sources(report: KernelReport, export: ir.Operation, function: Index) ->
     for place in range(len(_workload(export))):
         source = report.launch.workload.add()
         if place in arguments:
-            source.CopyFrom(term_of_constants(arguments[place].constants).message())
+            source.CopyFrom(node_of_constants(arguments[place].constants).message())
 
 
 def read_count(report: KernelReport, export: ir.Operation, function: ir.Operation) -> None:
-    if not len(export.regions[0].blocks):
+    if not has_count(export):
         report.launch.unknown_count = "the export has no count region, so the caller chooses the count"
         return
-    holder = _dispatch_config(report.name, function) or export
-    body = holder.regions[0].blocks[0]
-    counts = body.operations[len(body.operations) - 1].operands
+    holder = next(iter(dispatch_configs(function)), export)
+    counts = terminator(holder.regions[0].blocks[0]).operands
     try:
-        report.launch.workgroup_count.extend([term_of(each, _workload(holder)).message() for each in counts])
+        report.launch.workgroup_count.extend([node_of(each, _workload(holder)).message() for each in counts])
     except NotExpressibleError as error:
         report.launch.unknown_count = f"it depends on {error}"
 
@@ -35,17 +51,6 @@ def list_constraints(report: KernelReport) -> None:
     report.launch.constraints.extend(
         Constraint(constants=hint.constants, range=hint.range) for hint in report.hints if hint.constants
     )
-
-
-def _dispatch_config(name: str, function: ir.Operation) -> ir.Operation | None:
-    """Where the count is kept from configuration to the end of translation."""
-    for view in function.block.operations:
-        if (
-            view.operation.name == "iree_codegen.dispatch_config"
-            and view.attributes["function_ref"].value == name
-        ):
-            return view.operation
-    return None
 
 
 def _workload(holder: ir.Operation) -> list[ir.Value]:

@@ -9,7 +9,7 @@ from collections import Counter
 from iree.compiler import ir
 
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
-from hintfarm_pipelines.ranges.syntax import Index, producer
+from hintfarm_pipelines.iree.operations import Index, producer
 
 # Whether each is signed.
 _SIGNED = {"extui": False, "uitofp": False, "extsi": True, "sitofp": True}

@@ -4,7 +4,7 @@ import subprocess
 from importlib.metadata import distribution
 
 from hintfarm_core.targets import parse_target
-from hintfarm_pipelines.driver import target_flags
+from hintfarm_pipelines.iree.flags import target_flags
 
 _COMPILER = distribution("iree-base-compiler").locate_file("iree/compiler/_mlir_libs/iree-compile")
 

@@ -7,7 +7,7 @@ from iree.compiler import _mlir_libs
 
 from hintfarm.v1 import blob_pb2
 from hintfarm_core.targets import parse_target
-from hintfarm_pipelines.driver import target_flags
+from hintfarm_pipelines.iree.flags import target_flags
 
 ROOT = Path(__file__).parents[3]
 FAULTS = ROOT / "tests/fixtures/faults"

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hintfarm.v1 import compile_pb2
 from hintfarm.v1 import kernel_report_pb2 as kernel_report
 from hintfarm.v1.kernel_report_pb2 import Range
-from hintfarm_pipelines.program.assumptions import Bounds, union
+from hintfarm_core.ranges import UNBOUNDED, Interval, union
 from tests.pipelines.program.sources import DISPATCH, FAULTS, MATMUL, TORCH, layers
 from tests.support import vulkan
 
@@ -219,17 +219,17 @@ def test_scalars_are_guarded_as_unsigned_numbers_in_the_function_that_is_named(c
         call(1, 11, function="branch")
 
 
-BOUNDS = st.builds(Bounds, st.integers(0, 40), st.none() | st.integers(0, 80), st.integers(1, 12))
+BOUNDS = st.builds(Interval, st.integers(0, 40), st.just(UNBOUNDED) | st.integers(0, 80), st.integers(1, 12))
 
 
 def members(bounds):
-    top = 400 if bounds.maximum is None else bounds.maximum
-    return {each for each in range(bounds.minimum, top + 1) if each % bounds.multiple == 0}
+    top = bounds.max if bounds.bounded else 400
+    return {each for each in range(bounds.min, top + 1) if each % bounds.multiple == 0}
 
 
 @given(BOUNDS, BOUNDS)
 def test_intersection_is_exact_and_union_loses_nothing(left, right):
     both = left.intersect(right)
     assert members(both) == members(left) & members(right)
-    assert bool(both.why_wrong(32)) == (not members(both))
+    assert bool(both.why_invalid(32)) == (not members(both))
     assert members(union([left, right])) >= members(left) | members(right)

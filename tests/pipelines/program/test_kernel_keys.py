@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hintfarm_pipelines.program.assumptions import Bounds
-from hintfarm_pipelines.program.widening import offset_class
+from hintfarm_core.ranges import Interval
+from hintfarm_pipelines.hints.widening import offset_class
 from tests.pipelines.program.sources import MATMUL, layers
 
 WEIGHTED = """
@@ -85,9 +85,9 @@ def test_the_slowest_kernel_comes_first_and_names_stay_readable(split):
 )
 def test_an_offset_class_holds_the_range_and_keeps_its_threshold_and_alignment(maximum, multiple):
     largest = maximum // multiple * multiple
-    wide = offset_class(Bounds(multiple, maximum, multiple))
-    assert wide.minimum == 0
-    assert wide.maximum is None or wide.maximum >= largest
+    wide = offset_class(Interval(multiple, maximum, multiple))
+    assert wide.min == 0
+    assert wide.max >= largest
     assert multiple % wide.multiple == 0
     assert wide.multiple == min(multiple & -multiple, 64)
-    assert all(wide.maximum < limit for limit in (2**31, 2**32) if maximum < limit)
+    assert all(wide.max < limit for limit in (2**31, 2**32) if maximum < limit)

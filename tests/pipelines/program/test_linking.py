@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hintfarm.v1 import blob_pb2, compile_pb2, step_pb2
-from hintfarm_pipelines.program.vulkan_container import pipelines
+from hintfarm_pipelines.iree.vulkan_container import pipelines
 from hintfarm_pipelines.steps import SHARED_FRONT_BYTES
 from tests.pipelines.program.sources import FAULTS, MATMUL, iree, layers, native, vmfb
 from tests.support import vulkan

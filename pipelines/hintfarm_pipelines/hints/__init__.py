@@ -1,0 +1,1 @@
+"""Reads, writes, traces and guards the hints in IR."""

@@ -1,0 +1,50 @@
+"""Adds the run-time checks that turn a broken promise into a failed call.
+
+A guard is a `util.status.check_ok`, not a `cf.assert`: `--iree-opt-strip-assertions`, which every
+optimisation level above O0 sets, removes assertions.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+
+from iree.compiler import ir
+from iree.compiler.dialects import arith
+
+from hintfarm_core.ranges import Interval
+from hintfarm_pipelines.iree.operations import unsigned_constant
+
+_INVALID_ARGUMENT = 3
+_HOST_CONTROL_FLOW = ("scf.if", "scf.for", "scf.while", "scf.index_switch")
+
+
+def runs_on_host(operation: ir.Operation) -> bool:
+    """Say whether a guard can stand beside an operation. Inside a kernel nothing can fail a call."""
+    parent = operation.parent
+    while parent.name in _HOST_CONTROL_FLOW:
+        parent = parent.parent
+    return parent.name in ("util.func", "util.initializer") and parent.parent.parent is None
+
+
+def guard_range(value: ir.Value, rows: Sequence[Interval], message: str) -> None:
+    """At the current insertion point, fail unless a value lies in one of some ranges."""
+    _require(reduce(arith.ori, (_within(value, row) for row in dict.fromkeys(rows))), message)
+
+
+def guard_equal(left: ir.Value, right: ir.Value, message: str) -> None:
+    _require(arith.cmpi(arith.CmpIPredicate.eq, left, right), message)
+
+
+def _within(value: ir.Value, bounds: Interval) -> ir.Value:
+    conditions = [arith.cmpi(arith.CmpIPredicate.uge, value, unsigned_constant(value, bounds.min))]
+    if bounds.bounded:
+        conditions.append(arith.cmpi(arith.CmpIPredicate.ule, value, unsigned_constant(value, bounds.max)))
+    if bounds.multiple > 1:
+        remainder = arith.remui(value, unsigned_constant(value, bounds.multiple))
+        conditions.append(arith.cmpi(arith.CmpIPredicate.eq, remainder, unsigned_constant(value, 0)))
+    return reduce(arith.andi, conditions)
+
+
+def _require(condition: ir.Value, message: str) -> None:
+    i32 = ir.IntegerType.get_signless(32)
+    status = arith.select(condition, arith.constant(i32, 0), arith.constant(i32, _INVALID_ARGUMENT))
+    ir.Operation.create("util.status.check_ok", [], [status], {"message": ir.StringAttr.get(message)})

@@ -1,0 +1,1 @@
+"""The one boundary to the compiler: sessions, passes, flags, attribute spellings and IR helpers."""

@@ -1,0 +1,166 @@
+"""Runs IREE in this process, and turns its diagnostics into failures."""
+
+import codecs
+import ctypes
+import io
+import mmap
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+
+from iree.compiler import ir
+from iree.compiler.api import ctypes_dl
+
+from hintfarm_core.v1 import compile_pb2, report_pb2
+from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.iree.locations import SOURCE_NAME, position
+from hintfarm_pipelines.toolchain import COMPILER
+
+_BYTECODE_MAGIC = b"ML\xefR"
+# A diagnostic can hold a whole function with its weights.
+_MESSAGE_CHARACTERS = 2000
+_DIAGNOSTICS = 20
+_SEVERITIES = {
+    ir.DiagnosticSeverity.ERROR: report_pb2.SEVERITY_ERROR,
+    ir.DiagnosticSeverity.WARNING: report_pb2.SEVERITY_WARNING,
+}
+
+
+class Phase(StrEnum):
+    """The points of IREE's pipeline at which hintfarm stops or resumes it."""
+
+    START = "start"
+    ABI = "abi"
+    STREAM = "stream"
+    SOURCES = "executable-sources"
+    CONFIGURED = "executable-configurations"
+    TRANSLATED = "executable-targets"
+    SERIALIZED = "hal"
+    END = "end"
+
+
+class Driver:
+    """Drives the compiler under one set of flags.
+
+    Many flags are process-wide and can be read only once, so a process has one Driver. A flag that the
+    compiler does not know ends the process, with the cause on standard error. Diagnostics go through our own
+    handler: MLIR's would open and quote any file that a location names.
+    """
+
+    def __init__(self, flags: Sequence[str]) -> None:
+        ctypes_dl._initializeGlobalCL("iree-compile", "--mlir-disable-threading", *flags)
+        self._session = ctypes_dl.Session()
+        self.context = self._session.context
+        self.context.emit_error_diagnostics = True
+        self.diagnostics: list[report_pb2.Diagnostic] = []
+        self._mapped: list[mmap.mmap] = []
+        self._handler = self.context.attach_diagnostic_handler(self._record)
+
+    def parse(self, source: bytes, name: str = SOURCE_NAME) -> ir.Operation:
+        """Parse text or bytecode to a verified `builtin.module`."""
+        with self._session.invocation() as invocation:
+            buffer = self._open(source, name)
+            self._check(
+                lambda: invocation.parse_source(buffer),
+                f"IREE {COMPILER.version} cannot parse the {'source' if name == SOURCE_NAME else name}",
+                compile_pb2.FAILURE_KIND_PARSE,
+            )
+            return invocation.export_module()
+
+    def run_passes(self, module: ir.Operation, pipeline: str) -> None:
+        """Run a textual pipeline, without its outer `builtin.module(...)`, on a top-level module."""
+        with self._invocation(module) as invocation:
+            self._check(lambda: invocation.execute_text_pass_pipeline(pipeline))
+
+    def run_phases(self, module: ir.Operation, start: Phase = Phase.START, end: Phase = Phase.END) -> None:
+        """Do to a program what `--compile-from=START --compile-to=END` does."""
+        with self._invocation(module) as invocation:
+            # The C API has these two; IREE's Python wrapper of it does not.
+            handle = ctypes.c_void_p(invocation._inv_p)
+            ctypes_dl._dylib.ireeCompilerInvocationSetCompileFromPhase(handle, start.encode())
+            ctypes_dl._dylib.ireeCompilerInvocationSetCompileToPhase(handle, end.encode())
+            self._check(invocation.execute)
+
+    def vmfb(self, module: ir.Operation) -> bytes:
+        """Serialise a program that has been through every phase."""
+        with self._invocation(module) as invocation, ctypes_dl.Output.open_membuffer() as output:
+            try:
+                invocation.output_vm_bytecode(output)
+            except ValueError as error:
+                raise self._failure(str(error), compile_pb2.FAILURE_KIND_COMPILE) from error
+            return bytes(output.map_memory())
+
+    def _open(self, source: bytes, name: str) -> ctypes_dl.Source:
+        if source.startswith(_BYTECODE_MAGIC):
+            # Resources in bytecode must be aligned in memory, and the IR goes on pointing at them.
+            self._mapped.append(aligned := mmap.mmap(-1, len(source), mmap.MAP_PRIVATE))
+            aligned.write(source)
+            # The wrapper's own wrap_buffer takes only `bytes`, which are not aligned.
+            data, handle = (ctypes.c_char * len(source)).from_buffer(aligned), ctypes.c_void_p()
+            ctypes_dl._handle_error(
+                ctypes_dl._dylib.ireeCompilerSourceWrapBuffer(
+                    self._session._session_p, name.encode(), data, len(source), False, ctypes.byref(handle)
+                )
+            )
+            return ctypes_dl.Source(self._session, handle, data)
+        if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in source[:4]:
+            raise StepError(compile_pb2.FAILURE_KIND_PARSE, "the source is not UTF-8 text or MLIR bytecode")
+        # The terminator saves MLIR a copy.
+        text = source.removeprefix(codecs.BOM_UTF8) + b"\0"
+        return ctypes_dl.Source.wrap_buffer(self._session, text, buffer_name=name)
+
+    def _invocation(self, module: ir.Operation) -> ctypes_dl.Invocation:
+        invocation = self._session.invocation()
+        try:
+            invocation.import_module(module.operation)
+        except RuntimeError as error:
+            raise self._failure("the IR is not valid", compile_pb2.FAILURE_KIND_COMPILE) from error
+        return invocation
+
+    def _check(
+        self,
+        action: Callable[[], bool],
+        what: str = "",
+        kind: compile_pb2.FailureKind.ValueType = compile_pb2.FAILURE_KIND_COMPILE,
+    ) -> None:
+        if not action():
+            raise self._failure(what, kind)
+
+    def _failure(self, what: str, kind: compile_pb2.FailureKind.ValueType) -> StepError:
+        errors = [
+            index for index, each in enumerate(self.diagnostics) if each.severity == report_pb2.SEVERITY_ERROR
+        ]
+        if not errors:
+            return StepError(
+                kind, what or f"IREE {COMPILER.version} failed and gave no cause", self.diagnostics
+            )
+        diagnostics = self.diagnostics[errors[0] :][:_DIAGNOSTICS]
+        first = diagnostics[0]
+        place = f"line {first.position.line}, column {first.position.column}" if first.position.line else ""
+        return StepError(
+            kind, ": ".join(filter(None, (what, place, first.message.partition("\n")[0]))), diagnostics
+        )
+
+    def _record(self, diagnostic: ir.Diagnostic) -> bool:
+        if diagnostic.severity in _SEVERITIES:
+            for each in (diagnostic, *diagnostic.notes):
+                self.diagnostics.append(
+                    report_pb2.Diagnostic(
+                        severity=_SEVERITIES.get(each.severity, report_pb2.SEVERITY_NOTE),
+                        message=_message(each)[:_MESSAGE_CHARACTERS],
+                        position=position(each.location),
+                    )
+                )
+        return True
+
+
+def _message(diagnostic: ir.Diagnostic) -> str:
+    try:
+        return str(diagnostic.message)
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="replace")
+
+
+def bytecode(operation: ir.Operation) -> bytes:
+    buffer = io.BytesIO()
+    operation.write_bytecode(buffer)
+    return buffer.getvalue()

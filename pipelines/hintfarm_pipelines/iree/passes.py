@@ -1,0 +1,60 @@
+"""Names IREE's passes, and runs its lowering of a kernel in pieces."""
+
+from hintfarm_core.targets import ROCDL, Target
+from hintfarm_pipelines.iree.driver import Driver, Phase
+from hintfarm_pipelines.iree.executable import Executable
+
+
+class Passes:
+    """Lowers one executable. The methods stand in the order in which they must run."""
+
+    def __init__(self, driver: Driver, target: Target, executable: Executable) -> None:
+        self._driver = driver
+        self._executable = executable
+        self._is_rocdl = target.backend == ROCDL
+
+    def configure(self) -> None:
+        """Choose tile and workgroup sizes. This can add exports that are specialised for some shapes."""
+        self._driver.run_phases(self._executable.module, Phase.SOURCES, Phase.CONFIGURED)
+
+    def lower_to_loops(self) -> None:
+        if self._is_rocdl:
+            self._run_on_code("iree-codegen-llvmgpu-rocdl-lowering-pipeline{include-llvm-lowering=false}")
+        else:
+            self._run_on_code("iree-codegen-linalg-to-spirv-pipeline{include-spirv-lowering=false}")
+
+    def lower_to_target(self) -> None:
+        """Go on to the LLVM or SPIR-V dialect, and move sizes and counts to the exports.
+
+        The second half of the SPIR-V pipeline has no name of its own. So the whole of it runs, and each
+        function must first be given `no_pipeline` to make it skip the first half.
+        """
+        if self._is_rocdl:
+            self._run_on_code("iree-codegen-lower-to-rocm-gpu")
+            self._run_on_variant("iree-codegen-translation-postprocessing-pipeline")
+        else:
+            self._driver.run_phases(self._executable.module, Phase.CONFIGURED, Phase.TRANSLATED)
+
+    def prepare_to_serialize(self) -> None:
+        """Run what `iree-compile` runs between translation and serialisation. It can change the bytes."""
+        if self._is_rocdl:
+            self._driver.run_passes(self._executable.module, "iree-codegen-llvmgpu-linking-pipeline")
+            return
+        # The second pass gives the variant its run-time check of the device's features. It takes one export.
+        if len(self._executable.exports()) == 1:
+            self._run_on_variant(
+                "iree-spirv-trim-executable-target-env,iree-spirv-materialize-executable-conditions"
+            )
+        self._driver.run_passes(self._executable.module, "hal.executable(canonicalize)")
+
+    def serialize(self) -> None:
+        """Run the backend, which replaces the variant by its binary."""
+        self._driver.run_phases(self._executable.module, Phase.TRANSLATED, Phase.SERIALIZED)
+
+    def _run_on_variant(self, pipeline: str) -> None:
+        self._driver.run_passes(
+            self._executable.module, f"hal.executable(hal.executable.variant({pipeline}))"
+        )
+
+    def _run_on_code(self, pipeline: str) -> None:
+        self._run_on_variant(f"builtin.module({pipeline})")

@@ -1,1 +1,0 @@
-"""The `ranges` pipeline: one integer analysis for both backends, and the rewrites that it proves."""

@@ -1,0 +1,1 @@
+"""Rewrites that the range analysis proves. Only the `ranges` pipeline runs them."""

@@ -1,0 +1,1 @@
+"""Works round faults in IREE's lowering."""
