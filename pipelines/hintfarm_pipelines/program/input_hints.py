@@ -179,7 +179,7 @@ def _keeps_value(value: ir.Value, bounds: Interval) -> bool:
     before, now = bits(cast.operands[0]), bits(value)
     if now >= before and (cast.name == "arith.index_castui" or now == before):
         return True
-    return bounds.max < 2 ** (min(before, now) - 1)
+    return bounds.max < 1 << min(before, now) - 1
 
 
 def _guard_in_place(assumption: Assumption, message: str) -> bool:
