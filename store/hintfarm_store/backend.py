@@ -13,15 +13,16 @@ from hintfarm_store.results import Results
 from hintfarm_store.schema import ATTEMPTS, DEFAULT_TIMING, Timing, jobs_script
 from hintfarm_store.script_arguments import completion_of, failed
 from hintfarm_store.server import Server
+from hintfarm_store.upgrade import restart_of
 
 log = structlog.get_logger()
 
 RETIRED = "the workers with this build of the compiler left the farm before the job had ended; ask again"
 _WORKER_LOST = f"{ATTEMPTS} workers in a row died or stopped answering while they ran this job"
-_COMPLETIONS = {
-    "worker_lost": completion_of(failed(FAILURE_KIND_WORKER_LOST, _WORKER_LOST)),
-    "retired": completion_of(failed(FAILURE_KIND_INTERNAL, RETIRED)),
-}
+_WORKER_LOST_RESULT = completion_of(failed(FAILURE_KIND_WORKER_LOST, _WORKER_LOST))
+_RETIRED_RESULT = completion_of(failed(FAILURE_KIND_INTERNAL, RETIRED))
+_NO_AOF = "the jobs' Redis has no AOF, so a restart loses accepted jobs; set appendonly yes"
+_NO_LIMIT = "the cache's Redis has no maxmemory, so the cache grows without limit"
 
 
 class Backend:
@@ -45,8 +46,12 @@ class Backend:
 
     async def run_reaper(self) -> None:
         """Run one pass of the reaper, and check that both servers answer."""
-        for job, worker, attempt in await self.run("reap", _COMPLETIONS):
+        for job, worker, attempt in await self.run("reap", _WORKER_LOST_RESULT):
             log.warning("lease expired", job=job.decode(), worker=worker.decode(), attempt=int(attempt))
+        if stranded := await self.run("stranded"):
+            await self.registry.refresh()
+            plans = [restart_of(job, self.registry.compilers) for job in stranded]
+            await self.run("restart", {"plans": plans, "failure": _RETIRED_RESULT})
         if self.cache is not self.jobs:
             await self.cache.command("PING")
         if not self.reachable:
@@ -69,11 +74,8 @@ class Backend:
         risks = {
             f"the jobs' Redis has maxmemory-policy {policy}, and will evict jobs when it is full; set "
             "volatile-lru": policy.startswith("allkeys"),
-            "the jobs' Redis has no AOF, so a restart loses accepted jobs; set appendonly yes": (
-                jobs.get("aof_enabled") == 0
-            ),
-            "the cache's Redis has no maxmemory, so the cache grows without limit": cache.get("maxmemory")
-            == 0,
+            _NO_AOF: jobs.get("aof_enabled") == 0,
+            _NO_LIMIT: cache.get("maxmemory") == 0,
             "the cache's Redis has maxmemory-policy noeviction, so compiles will fail when it is full; set "
             "volatile-lru": cache.get("maxmemory_policy") == "noeviction",
         }

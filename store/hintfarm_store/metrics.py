@@ -32,8 +32,8 @@ class Metrics:
     queue_wait_seconds: Mapping[str, Histogram]
     # Targets that failed, by kind: `parse`, `crash`, `worker_lost` and so on.
     failures: Mapping[str, float]
-    # By `accepted`, `joined`, `refused`, `cancelled`, `requeued` (its lease ran out), `redone` (a blob
-    # vanished between its steps) and `fenced` (a commit came after its lease had ended).
+    # By `accepted`, `joined`, `refused`, `cancelled`, `requeued` (its lease ran out), `redone` (restarted
+    # after an eviction or an upgrade) and `fenced` (a commit came after its lease had ended).
     jobs: Mapping[str, float]
 
 

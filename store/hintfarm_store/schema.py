@@ -91,7 +91,7 @@ CACHE_SCRIPT = Script("schema", "blobs", "results", CHUNK_BYTES=CHUNK_BYTES)
 
 def jobs_script(timing: Timing) -> Script:
     return Script(
-        *("schema", "blobs", "queue", "jobs", "claims", "submissions", "reaper"),
+        *("schema", "blobs", "queue", "jobs", "claims", "submissions", "reaper", "upgrade"),
         **{f"{name.upper()}_MS": round(seconds * 1000) for name, seconds in vars(timing).items()},
         ATTEMPTS=ATTEMPTS,
         BATCH_PASSES=BATCH_PASSES,

@@ -81,6 +81,7 @@ async def submit(
         for name, digest in inputs.items()
         if name in request.contents
     ]
+    pin = request.steps[0].options.compiler_version
     argument = {
         "key": key,
         "needs": needs,
@@ -93,7 +94,7 @@ async def submit(
         "quota": {"farm": request.quota.farm, "tenant": request.quota.tenant},
         "max_memory": backend.max_memory,
         "needs_caller": mode is not Mode.DETACHED,
-        "fields": ("inline_bytes", request.inline_bytes, *mode.value),
+        "fields": ("inline_bytes", request.inline_bytes, "pin", pin, *mode.value),
     }
     status, *details = [word.decode() for word in await backend.run("submit", argument)]
     if status == "full":
@@ -122,10 +123,11 @@ def _target_state(placeholder: bytes, packed: bytes | None, *progress: Any) -> T
     known = TargetResult.FromString(placeholder)
     snapshot = TargetState(known.target, ended=packed is not None)
     if packed:
-        # A failure that the reaper wrote has neither a target nor a key.
+        # A failure that the reaper wrote has no target and no key. A restarted job's result has a new key.
         snapshot.result = decompress_result(packed)
         snapshot.result.target = known.target
-        snapshot.result.key.CopyFrom(known.key)
+        if not snapshot.result.HasField("key"):
+            snapshot.result.key.CopyFrom(known.key)
     if progress:
         begun, snapshot.kernels_total, snapshot.kernels_done, kernels = progress
         snapshot.begun = bool(begun)

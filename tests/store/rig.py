@@ -182,6 +182,14 @@ class Rig:
             self.redis.hdel(f"{PREFIX}reaper", "calm_until")
         await self.backend.run_reaper()
 
+    async def retire_absent_toolchains(self, absent_seconds=FROZEN.absent + 1):
+        """Run the reaper as if each toolchain without a worker had had none for some time."""
+        await self.reap()
+        for key in self.redis.keys(f"{PREFIX}toolchain:*"):
+            if self.redis.hexists(key, "absent"):
+                self.redis.hset(key, "absent", int((self.redis.time()[0] - absent_seconds) * 1000))
+        await self.reap()
+
     def leftovers(self):
         """The keys that would stay for ever, besides those of a farm with no job."""
         lasting = {key.decode().split(":")[2] for key in self.redis.keys("*") if self.redis.ttl(key) == -1}

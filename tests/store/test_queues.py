@@ -2,19 +2,10 @@ import asyncio
 
 import pytest
 
-from hintfarm.v1.compile_pb2 import FAILURE_KIND_INTERNAL
 from hintfarm_store.errors import FullError, UnknownCompilerError
 from hintfarm_store.request import Quota
-from hintfarm_store.schema import BATCH_PASSES, CELERY_PREFIX, PREFIX
+from hintfarm_store.schema import BATCH_PASSES, CELERY_PREFIX
 from tests.store.rig import TENANT, with_rig
-
-
-async def retire_absent_toolchains(rig):
-    await rig.reap()
-    for key in rig.redis.keys(f"{PREFIX}toolchain:*"):
-        if rig.redis.hexists(key, "absent"):
-            rig.redis.hset(key, "absent", 0)
-    await rig.reap()
 
 
 @with_rig
@@ -116,30 +107,27 @@ async def test_a_version_is_resolved_and_its_jobs_go_only_to_its_workers(rig):
 async def test_with_no_worker_alive_hits_are_served_and_jobs_wait(rig):
     await rig.cache("cached", b"binary")
     rig.expire("workers")
-    await retire_absent_toolchains(rig)
+    await rig.retire_absent_toolchains()
     rig.store = await rig.add_gateway()
     assert (await rig.store.status()).workers == []
     assert (await rig.call("cached"))[0].cached
     await rig.submit("source")
-    await retire_absent_toolchains(rig)
+    await rig.retire_absent_toolchains()
     assert await (await rig.add_worker("second")).drain() == ["source"]
 
 
 @with_rig
-async def test_an_upgrade_moves_calls_to_the_new_build_and_ends_submissions_with_a_reason(rig):
+async def test_an_upgrade_moves_calls_and_submissions_to_the_new_build(rig):
     submission, call = await rig.submit("submitted"), rig.call("called")
     await rig.slot.split(await rig.slot.take(), "kernel")
     while sum(queue.interactive for queue in (await rig.store.status()).queues) < 2:
         await asyncio.sleep(0.005)
     await rig.slot.claims.unregister()
     new = await rig.add_worker("new", revision="b")
-    await retire_absent_toolchains(rig)
-    # A kernel's failure goes to its parent, which then ends in the same way.
-    [result] = await rig.results(submission, TENANT)
-    assert result.failure.kind == FAILURE_KIND_INTERNAL
-    assert "left the farm" in result.failure.message
-    await new.finish(await new.take(), b"new")
-    assert (await call)[0].artifacts[0].data == b"new"
+    await rig.retire_absent_toolchains()
+    assert await new.drain() == ["submitted", "called"]
+    assert (await rig.results(submission, TENANT))[0].artifacts[0].data == b"submitted!"
+    assert (await call)[0].artifacts[0].data == b"called!"
     assert rig.leftovers() == set()
 
 
@@ -148,7 +136,7 @@ async def test_a_retired_version_is_refused_also_by_a_gateway_that_has_not_heard
     old = await rig.add_worker("old", "3.13.0")
     await rig.store.compiler("3.13")
     await old.claims.unregister()
-    await retire_absent_toolchains(rig)
+    await rig.retire_absent_toolchains()
     with pytest.raises(UnknownCompilerError, match=r"on offer: 3\.14\.0$"):
         await rig.call("source", version="3.13")
 

@@ -72,13 +72,18 @@ function transitions.wait(id, a)
   notify_watchers(id)
 end
 
-function transitions.redo(id)
+local function queue_first_step(id)
+  each_child(job_key(id), function(_, index) call('HDEL', job_key(id), 'child:' .. index) end)
   clear_child_results(id)
   call('HDEL', job_key(id), 'step', 'kernels', 'seconds')
   call('DEL', kernels_key(id))
-  call('HINCRBY', job_key(id), 'redone', 1)
   count('jobs|redone')
   enqueue(id)
+end
+
+function transitions.redo(id)
+  call('HINCRBY', job_key(id), 'redone', 1)
+  queue_first_step(id)
 end
 
 -- Ends a step and claims the next in one round trip, so a chain of steps stays on one slot and waits for

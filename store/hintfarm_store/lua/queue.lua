@@ -38,6 +38,11 @@ local function queue_key(toolchain, class, tenant)
   return PREFIX .. 'queue:' .. toolchain .. ':' .. class .. ':' .. tenant
 end
 
+local function is_available(toolchain)
+  local compiler, retired = unpack(call('HMGET', toolchain_key(toolchain), 'compiler', 'retired'))
+  return compiler and not retired
+end
+
 -- A request's rank is its number times this, and its children take the ranks that follow. So a request that
 -- has started runs before newer ones, and its children run in the order given.
 local RANKS = 65536

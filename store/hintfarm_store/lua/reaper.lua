@@ -38,12 +38,12 @@ function operations.unregister(a)
   remove_worker(a.name)
 end
 
-local function reap_leases(toolchain, completions, reaped)
+local function reap_leases(toolchain, worker_lost, reaped)
   for _, id in ipairs(expired(leases_key(toolchain))) do
     local attempts, worker = unpack(call('HMGET', job_key(id), 'attempts', 'worker'))
     reaped[#reaped + 1] = {id, worker, attempts}
     if tonumber(attempts) >= ATTEMPTS then
-      finish(id, completions.worker_lost)
+      finish(id, worker_lost)
     else
       end_lease(id)
       enqueue(id)
@@ -54,33 +54,37 @@ end
 
 -- A toolchain is retired when it has had no worker for a while although others had. A farm with no worker
 -- at all is restarting or scaled to zero: its hits are served, and its jobs wait.
-local function update_retirement(toolchain, live_versions)
+local function update_retirement(toolchain, live)
   local key = toolchain_key(toolchain)
   local fields = read_hash(key)
   if tonumber(fields.slots) > 0 or fields.retired then return fields.retired end
-  if not next(live_versions) then
+  if not next(live) then
     call('HDEL', key, 'absent')
   elseif not fields.absent then
     call('HSET', key, 'absent', now)
-  elseif now - fields.absent > (live_versions[fields.version] and REPLACED_MS or ABSENT_MS) then
+  elseif now - fields.absent > (live[fields.version] and REPLACED_MS or ABSENT_MS) then
     call('HSET', key, 'retired', 1)
     return true
   end
 end
 
-local function wind_up(toolchain, completions)
-  for _ = 1, REAP_AT_MOST do
-    local id = next_job(toolchain)
-    if id then
-      finish(id, completions.retired)
-    else
-      if call('EXISTS', leases_key(toolchain)) == 0 then
-        call('DEL', toolchain_key(toolchain), wake_key(toolchain))
-        call('SREM', TOOLCHAINS, toolchain)
-      end
-      return
-    end
+-- Forgets a retired toolchain once upgrade.lua has moved all of its jobs.
+local function remove_if_empty(toolchain)
+  local interactive, batch = queue_lengths(toolchain)
+  if interactive + batch == 0 and call('EXISTS', leases_key(toolchain)) == 0 then
+    call('DEL', toolchain_key(toolchain), wake_key(toolchain))
+    call('SREM', TOOLCHAINS, toolchain)
   end
+end
+
+-- Returns the set of compiler versions that have a worker.
+local function live_versions()
+  local versions = {}
+  for _, toolchain in ipairs(call('SMEMBERS', TOOLCHAINS)) do
+    local version, slots = unpack(call('HMGET', toolchain_key(toolchain), 'version', 'slots'))
+    if tonumber(slots) > 0 then versions[version] = true end
+  end
+  return versions
 end
 
 -- A gap between passes means that Redis was down or frozen. No one could renew anything meanwhile, so
@@ -97,10 +101,10 @@ local function may_reap()
 end
 
 -- Every gateway and worker calls this each tick. Returns {ID, worker, attempt} for each expired lease.
-function operations.reap(completions)
+function operations.reap(worker_lost)
   allow_writes_when_full()
   local reap, due = may_reap()
-  local toolchains, live_versions, reaped = due and call('SMEMBERS', TOOLCHAINS) or {}, {}, {}
+  local toolchains, reaped = due and call('SMEMBERS', TOOLCHAINS) or {}, {}
   if reap then
     for _, name in ipairs(expired(WORKERS)) do remove_worker(name) end
     for _, key in ipairs(expired(GRACE_PERIODS)) do
@@ -108,15 +112,12 @@ function operations.reap(completions)
       call('DEL', key)
       call('ZREM', GRACE_PERIODS, key)
     end
-    for _, toolchain in ipairs(toolchains) do
-      local version, slots = unpack(call('HMGET', toolchain_key(toolchain), 'version', 'slots'))
-      if tonumber(slots) > 0 then live_versions[version] = true end
-    end
   end
+  local live = reap and live_versions()
   for _, toolchain in ipairs(toolchains) do
     if reap then
-      reap_leases(toolchain, completions, reaped)
-      if update_retirement(toolchain, live_versions) then wind_up(toolchain, completions) end
+      reap_leases(toolchain, worker_lost, reaped)
+      if update_retirement(toolchain, live) then remove_if_empty(toolchain) end
     end
     -- A message can be lost with the worker that took it.
     wake(toolchain, 1)

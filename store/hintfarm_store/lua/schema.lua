@@ -1,5 +1,6 @@
 -- Every key that hintfarm keeps in Redis. Each starts with PREFIX, `hintfarm:1:`, whose number is the
--- format's version: a release that changes anything below raises it, and so never reads older data.
+-- format's version. Every release must open the data of earlier ones, so a key or field keeps its name and
+-- meaning, and a new field needs a default for the records that lack it. tests/promises checks this.
 --
 -- In the cache's Redis, all with a TTL, which is what lets `volatile-lru` evict them:
 --   result:TENANT:KEY             hash  result (zstd TargetResult), blobs (msgpack), seconds, stamp
@@ -15,7 +16,8 @@
 --                                       not_before (skips the cache), quota (counts against one),
 --                                       token and worker (running); and a waiter's fields
 --   submission:TENANT:ID          hash  target:N (a TargetResult with only target and key), kept_ms,
---                                       inline_bytes, streamed; and a waiter's fields
+--                                       inline_bytes, streamed, pin (the compiler version asked for);
+--                                       and a waiter's fields
 --     a waiter's fields:                needs, pending, child:N (job ID), result:N (zstd TargetResult, or
 --                                       empty: an input was lost, ask again)
 --   waiters:ID                    hash  `WAITER|N` -> the start of a KernelResult, or empty

@@ -23,8 +23,7 @@ local function refusal(a)
     if not need.completion and call('HEXISTS', FLIGHTS, job_name(need, a)) == 0 then new[#new + 1] = need end
   end
   if #new == 0 then return nil end
-  local compiler, retired = unpack(call('HMGET', toolchain_key(a.toolchain), 'compiler', 'retired'))
-  if retired or not compiler then return {'retired'} end
+  if not is_available(a.toolchain) then return {'retired'} end
   local share = exceeded_quota(a, #new) or exceeded_memory(a)
   if share then
     count('jobs|refused')
