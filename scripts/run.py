@@ -30,6 +30,7 @@ REDIS = {"redis-server": "redis-server"}
 DEBIAN_FOR_TESTS = {
     "/usr/share/vulkan/icd.d": "mesa-vulkan-drivers",
     "chromium": "chromium",
+    "luacheck": "lua-check",
     "openssl": "openssl",
 }
 # Debian 12's spirv-val does not know cooperative matrices.
