@@ -1,4 +1,4 @@
-# The farm's figures lie in Redis, so every gateway exports the same values: take the `max` over gateways,
+# The farm's metrics are in Redis, so every gateway exports the same values: take the `max` over gateways,
 # never the sum. Only hintfarm_redis_up and hintfarm_refusals_total are a gateway's own.
 groups:
   - name: hintfarm
