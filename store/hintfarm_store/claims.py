@@ -27,6 +27,7 @@ Transition = dict[str, Any]
 Reader = Callable[[Digest], AsyncIterable[bytes]]
 
 _MAX_RESTARTS = 3
+_EVICTED = f"its kernels left the cache {_MAX_RESTARTS + 1} times before use; Redis needs more memory"
 
 
 @dataclass
@@ -123,9 +124,7 @@ class Claims:
         if claim.redone < _MAX_RESTARTS:
             # What is still cached is not compiled again.
             return {"transition": "redo"}
-        return self.internal_failure(
-            f"its kernels left the cache {_MAX_RESTARTS + 1} times before use; Redis needs more memory"
-        )
+        return self.internal_failure(_EVICTED)
 
     def internal_failure(self, message: str) -> Transition:
         return {"transition": "finish", "completion": completion_of(failed(FAILURE_KIND_INTERNAL, message))}
@@ -190,15 +189,14 @@ def _claim(token: str, row: list[Any] | None) -> Claim | None:
     if not row:
         return None
     job, parent, tenant, first, step, timeout, not_before, seconds, attempt, redone, stamp, needed = row
+    results = [decompress_result(each) for each in needed if each]
     return Claim(
         job=job.decode(),
         parent=parent.decode(),
         token=token,
         tenant=tenant.decode(),
         first=Step.FromString(first),
-        task=Task(
-            step=Step.FromString(step or first), needed=[decompress_result(each) for each in needed if each]
-        ),
+        task=Task(step=Step.FromString(step or first), needed=results),
         is_first_step=step is None,
         child_lost=not all(needed),
         timeout_seconds=float(timeout),

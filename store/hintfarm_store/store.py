@@ -15,12 +15,7 @@ from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_store import submissions
 from hintfarm_store.backend import RETIRED, Backend
 from hintfarm_store.blobs import as_stream
-from hintfarm_store.errors import (
-    DamagedBlobError,
-    MissingBlobError,
-    UnavailableError,
-    UnknownSubmissionError,
-)
+from hintfarm_store.errors import DamagedBlobError, MissingBlobError, UnavailableError, UnknownSubmissionError
 from hintfarm_store.heartbeat import Heartbeat
 from hintfarm_store.keys import key_table
 from hintfarm_store.metrics import Metrics, parse_metrics

@@ -70,10 +70,8 @@ async def submit(
     needs = []
     for step, hit in zip(request.steps, hits, strict=True):
         placeholder = TargetResult(target=step.target, key=key_table(request.tenant, compiler, step))
-        needs.append(
-            dependency_of(request.tenant, step, placeholder.key.sha256, hit)
-            | {"placeholder": placeholder.SerializeToString()}
-        )
+        dependency = dependency_of(request.tenant, step, placeholder.key.sha256, hit)
+        needs.append(dependency | {"placeholder": placeholder.SerializeToString()})
     missed = [step for step, hit in zip(request.steps, hits, strict=True) if not hit]
     inputs = {digest.sha256: digest for step in missed for digest in step_inputs(step)}
     blobs = [
