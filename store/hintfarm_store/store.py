@@ -76,10 +76,8 @@ class Store:
     async def submit(self, request: CheckedRequest, needs_watcher: bool) -> str:
         """Start a compile, and return its id for `watch` and `cancel`. Raises what `compile` raises."""
         submission = submissions.new_id()
-        key, mode = (
-            submission_key(request.tenant, submission),
-            Mode.WATCHED if needs_watcher else Mode.DETACHED,
-        )
+        key = submission_key(request.tenant, submission)
+        mode = Mode.WATCHED if needs_watcher else Mode.DETACHED
         for attempt in range(_ATTEMPTS):
             compiler, hits = await self._look_up(request, 0, count=attempt == 0)
             if await submissions.submit(self._backend, key, request, compiler, hits, mode):
@@ -102,9 +100,8 @@ class Store:
                 if all(snapshot.ended for snapshot in snapshots):
                     break
                 await updated.wait()
-        results = [
-            each for each in await self._inline_artifacts(tenant, snapshots, inline_bytes) if each is not None
-        ]
+        filled = await self._inline_artifacts(tenant, snapshots, inline_bytes)
+        results = [each for each in filled if each is not None]
         if len(results) < len(snapshots):
             raise UnknownSubmissionError("this compile's data has left the cache; submit it again")
         yield WatchResponse(response=CompileResponse(results=results))
@@ -149,14 +146,11 @@ class Store:
     async def status(self) -> GetStatusResponse:
         await self._registry.refresh()
         memory = await self._backend.cache.info("memory")
+        limit = memory.get("maxmemory", 0)
         steps_run = {kind: int(count) for kind, count in (await self.metrics()).steps_run.items()}
-        status = GetStatusResponse(
-            queues=self._registry.queues,
-            cache=CacheStatus(
-                used_bytes=memory["used_memory"], max_bytes=memory.get("maxmemory", 0), steps_run=steps_run
-            ),
-            warnings=await self._backend.warnings(),
-        )
+        cache = CacheStatus(used_bytes=memory["used_memory"], max_bytes=limit, steps_run=steps_run)
+        warnings = await self._backend.warnings()
+        status = GetStatusResponse(queues=self._registry.queues, cache=cache, warnings=warnings)
         for worker, running in sorted(await self._backend.run("workers")):
             status.workers.append(WorkerStatus.FromString(worker))
             status.workers[-1].running = running
