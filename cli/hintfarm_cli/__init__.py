@@ -1,4 +1,4 @@
-"""The `hintfarm` command. `hintfarm X` is the click command `command` of the module X in this package."""
+"""Runs the `hintfarm` command line, and turns exceptions into messages and exit statuses."""
 
 import gc
 import os
@@ -10,10 +10,10 @@ from typing import NoReturn
 
 import click
 
+from hintfarm_cli.exit_status import FAILED, UNREACHABLE, USAGE_ERROR
+from hintfarm_cli.text import plain
 from hintfarm_core.errors import CompileError, DeadlineError, Error, UnavailableError
 from hintfarm_core.version import __version__
-
-FAILED, WRONG_CALL, UNREACHABLE = 1, 2, 3
 
 _COMMANDS = (
     *("compile", "build", "compare", "advise", "report", "targets"),
@@ -28,7 +28,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        package = __name__ if cmd_name in ("gateway", "worker") else f"{__name__}.commands"
+        command: click.Command = import_module(f"{package}.{cmd_name}").command
         return command
 
 
@@ -47,7 +48,7 @@ def cli() -> None:
 def main() -> NoReturn:
     if sys.argv[1:2] != ["compile"]:
         sys.exit(run(sys.argv[1:]))
-    # A cache hit is nearly all imports. Collecting garbage among them, and taking them apart at the end,
+    # A cache hit is nearly all imports. Garbage collection during them, and module teardown at exit,
     # would add a quarter to its time.
     gc.disable()
     status = run(sys.argv[1:])
@@ -57,7 +58,7 @@ def main() -> NoReturn:
 
 
 def run(arguments: list[str]) -> int:
-    """Run a command line, and give its exit status."""
+    """Run a command line, and return its exit status."""
     try:
         status = cli.main(arguments, "hintfarm", standalone_mode=False)
     except click.ClickException as error:
@@ -68,27 +69,25 @@ def run(arguments: list[str]) -> int:
     except ModuleNotFoundError as error:
         if not (error.name or "").startswith("hintfarm_"):
             raise
-        return _fail("this needs a farm's code: install hintfarm in place of hintfarm-client", WRONG_CALL)
+        return _fail("this needs a farm's code: install hintfarm in place of hintfarm-client", USAGE_ERROR)
     except (UnavailableError, DeadlineError) as error:
         return _fail(str(error), UNREACHABLE)
     except CompileError as error:
         return _fail(str(error), FAILED)
     except Error as error:
-        return _fail(str(error), WRONG_CALL)
+        return _fail(str(error), USAGE_ERROR)
     except OSError as error:
-        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), WRONG_CALL)
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), USAGE_ERROR)
     return status if isinstance(status, int) else 0
 
 
 def _fail(message: str, status: int) -> int:
-    from hintfarm_cli.text import plain
-
     click.echo(f"error: {plain(message, lines=True)}", err=True)
     return status
 
 
 def _interrupted() -> int:
-    """Die of the signal, since only that makes a shell leave the loop that ran this command."""
+    """Exit by SIGINT, since only that makes a shell break out of a loop that ran this command."""
     sys.stdout.flush()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     os.kill(os.getpid(), signal.SIGINT)

@@ -1,4 +1,4 @@
-"""What this installation offers, for commands that have no server to ask."""
+"""Lists the capabilities of this installation, for commands that have no server to ask."""
 
 from importlib.util import find_spec
 
@@ -6,7 +6,7 @@ from hintfarm_core.capabilities import fixed_capabilities
 from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse
 
 
-def own_capabilities() -> GetCapabilitiesResponse:
+def installed_capabilities() -> GetCapabilitiesResponse:
     capabilities = fixed_capabilities()
     if find_spec("hintfarm_pipelines"):
         from hintfarm_pipelines.toolchain import COMPILER

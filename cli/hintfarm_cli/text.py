@@ -1,4 +1,4 @@
-"""Words and numbers for a terminal."""
+"""Escapes text for a terminal, and formats and parses counts and sizes."""
 
 import re
 
@@ -6,14 +6,14 @@ from hintfarm_core.errors import RequestError
 
 
 def plain(text: str, *, lines: bool = False) -> str:
-    """Spell out control characters, so that a name or a diagnostic cannot steer the terminal."""
+    """Escape control characters, so that a name or a diagnostic cannot send commands to the terminal."""
     if text.isprintable():
         return text
     kept = "\n\t" if lines else ""
     return "".join(c if c.isprintable() or c in kept else c.encode("unicode_escape").decode() for c in text)
 
 
-def counted(number: int, noun: str) -> str:
+def pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

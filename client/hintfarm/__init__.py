@@ -1,4 +1,4 @@
-"""The client of a hintfarm compile farm.
+"""Compiles MLIR on a hintfarm compile farm.
 
 with hintfarm.Client("farm:7411") as client:
     response = client.compile(Path("model.mlir"), targets=["gfx942"], hints=["dim1=32..512%32"])
@@ -19,7 +19,7 @@ from hintfarm_core.errors import (
 )
 from hintfarm_core.version import __version__
 
-# The farm's own processes import this package for its stubs and rules, and must not pay for gRPC.
+# Imported on first use: `python -m hintfarm worker` and users of `hintfarm.v1` must not pay for gRPC.
 _LAZY = {
     "Arm": "_request",
     "AsyncClient": "_async_client",

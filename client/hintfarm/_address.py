@@ -1,4 +1,4 @@
-"""Where a farm is, and how to prove who calls."""
+"""Parses gateway addresses, and reads the caller's credentials."""
 
 import ipaddress
 import os
@@ -18,9 +18,9 @@ _NETWORK = re.compile(
 
 
 class Address(NamedTuple):
-    """One gateway, or a DNS name for several."""
+    """Names one gateway, or a DNS name for several."""
 
-    # As gRPC spells it.
+    # In gRPC's target syntax.
     target: str
     tls: bool
     # Nothing sent to it leaves this machine.
@@ -35,7 +35,7 @@ class Credentials(NamedTuple):
 
 
 def read_credentials(token: str | None, *tls_files: str | os.PathLike[str] | None) -> Credentials:
-    """Read the CA, certificate and key files. What is not given comes from the environment."""
+    """Read the CA, certificate and key files. An argument that is None comes from the environment."""
     token = (os.environ.get("HINTFARM_TOKEN", "") if token is None else token).strip()
     if not re.fullmatch(r"[!-~]*", token):
         raise RequestError("a token has only printable ASCII characters, and no spaces")

@@ -1,4 +1,4 @@
-"""The asyncio client."""
+"""Defines the asyncio client."""
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Sequence
@@ -7,30 +7,22 @@ from typing import Self, Unpack
 
 from hintfarm._batch import compile_batch
 from hintfarm._blobs import download
-from hintfarm._comparing import Arms, CompareOptions, Sources, compare
+from hintfarm._compare import Arms, CompareOptions, Sources, compare
 from hintfarm._connect import Settings, destination
 from hintfarm._grpc_aio import AsyncTransport
-from hintfarm._link import Call
-from hintfarm._request import Options, Request, Source, listed
+from hintfarm._request import Options, Request, Source
 from hintfarm._results import BatchItem, Response
 from hintfarm._session import OnProgress, Session
 from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compare_pb2 import Comparison
-from hintfarm_core.v1.farm_pb2 import CancelRequest
-from hintfarm_core.v1.status_pb2 import (
-    GetCapabilitiesRequest,
-    GetCapabilitiesResponse,
-    GetStatusRequest,
-    GetStatusResponse,
-    PurgeRequest,
-)
+from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse
 
 
 class AsyncClient:
-    """Client for asyncio, with the same methods. Cancelling a task withdraws its compile.
+    """Offers the methods of Client as coroutines. Cancelling a task cancels its compile.
 
-    It may be made anywhere, and belongs to the event loop of its first call.
+    It may be created outside an event loop, and belongs to the event loop of its first call.
     """
 
     def __init__(self, address: str | Sequence[str] | None = None, **settings: Unpack[Settings]) -> None:
@@ -78,7 +70,7 @@ class AsyncClient:
         **options: Unpack[CompareOptions],
     ) -> Comparison:
         session = await self._open()
-        return await compare(Call(session.link, deadline), sources, arms, **options)
+        return await compare(session.call(deadline), sources, arms, **options)
 
     async def submit(
         self,
@@ -104,23 +96,19 @@ class AsyncClient:
 
     async def cancel(self, submission: str, *, deadline: float | None = None) -> None:
         session = await self._open()
-        await session.ask("Cancel", CancelRequest(id=submission), deadline)
+        await session.cancel(submission, deadline)
 
     async def download(self, digest: Digest, *, deadline: float | None = None) -> bytes:
         session = await self._open()
-        return await download(Call(session.link, deadline), digest)
+        return await download(session.call(deadline), digest)
 
     async def capabilities(self, *, deadline: float | None = None) -> GetCapabilitiesResponse:
         session = await self._open()
-        answer: GetCapabilitiesResponse = await session.ask(
-            "GetCapabilities", GetCapabilitiesRequest(), deadline
-        )
-        return answer
+        return await session.capabilities(deadline)
 
     async def status(self, *, deadline: float | None = None) -> GetStatusResponse:
         session = await self._open()
-        answer: GetStatusResponse = await session.ask("GetStatus", GetStatusRequest(), deadline)
-        return answer
+        return await session.status(deadline)
 
     async def purge(
         self,
@@ -131,8 +119,7 @@ class AsyncClient:
         deadline: float | None = None,
     ) -> int:
         session = await self._open()
-        request = PurgeRequest(keys=listed(keys), all=everything, tenant=tenant)
-        return int((await session.ask("Purge", request, deadline)).results)
+        return await session.purge(keys, everything, tenant, deadline)
 
     async def _open(self) -> Session:
         if self._closed:

@@ -1,4 +1,4 @@
-"""A batch of any length, a window at a time, over a stream that is opened again when it breaks."""
+"""Sends a batch of any length over one stream, a window at a time, and reopens the stream if it breaks."""
 
 from collections.abc import AsyncGenerator, Iterable
 from contextlib import closing
@@ -7,14 +7,14 @@ from itertools import islice
 
 import grpc
 
-from hintfarm._link import Call, MissingContentError, exception_for
+from hintfarm._eviction import EvictionRetry
 from hintfarm._request import Request
 from hintfarm._results import BatchItem
-from hintfarm._session import EVICTIONS, Session, Staged, complete, result_lost
+from hintfarm._retry import Call, MissingContentError, exception_for
+from hintfarm._session import Session, Staged, complete
 from hintfarm._transport import StatusError, Stream
 from hintfarm_core.errors import Error, NotFoundError, RequestError
 from hintfarm_core.v1.farm_pb2 import CompileBatchRequest, CompileBatchResponse, Refusal
-from hintfarm_core.v1.status_pb2 import GetCapabilitiesRequest
 
 _CODE_NAMES = {code.value[0]: code.name for code in grpc.StatusCode}
 # A refusal has no trailer to say how long a full queue needs.
@@ -26,9 +26,8 @@ class _Entry:
     index: int
     request: Request
     staged: Staged
-    uploads: int = 0
-    evictions: int = 0
-    # Blobs of its own that another entry has uploaded since this one was sent.
+    retry: EvictionRetry = field(default_factory=EvictionRetry)
+    # This entry's blobs that another entry has uploaded since this one was sent.
     uploaded: set[str] = field(default_factory=set)
 
     def message(self) -> CompileBatchRequest:
@@ -40,15 +39,15 @@ async def compile_batch(
 ) -> AsyncGenerator[BatchItem]:
     if window is not None and window < 1:
         raise RequestError(f"the window must hold at least one entry, not {window}")
-    call = Call(session.link, deadline)
+    call = session.call(deadline)
     if window is None:
-        capabilities = await session.ask("GetCapabilities", GetCapabilitiesRequest(), call.left())
+        capabilities = await session.capabilities(call.seconds_left())
         window = max(1, capabilities.limits.batch_window)
     waiting = enumerate(requests)
     unanswered: dict[int, _Entry] = {}
     while True:
         try:
-            with closing(call.transport.stream("CompileBatch", None, call.left())) as stream:
+            with closing(call.transport.stream("CompileBatch", None, call.seconds_left())) as stream:
                 for entry in unanswered.values():
                     stream.send(entry.message())
                 while True:
@@ -70,7 +69,7 @@ async def compile_batch(
 
 
 async def _receive(call: Call, stream: Stream, unanswered: dict[int, _Entry]) -> BatchItem | None:
-    """Take the next answer. An entry that it does not end is sent again."""
+    """Receive the next answer. Return the finished item, or send its entry again and return None."""
     answer: CompileBatchResponse | None = await stream.receive()
     if answer is None:
         raise StatusError("UNAVAILABLE", "the stream ended before the batch")
@@ -79,14 +78,12 @@ async def _receive(call: Call, stream: Stream, unanswered: dict[int, _Entry]) ->
     if answer.HasField("refusal"):
         error = await _refused(call, entry, answer.refusal, unanswered.values())
     else:
-        call.answered()
+        call.record_success()
         try:
             response = await complete(call, answer.response, entry.request.download)
             return BatchItem(entry.index, entry.request, response, None)
         except NotFoundError as cause:
-            entry.evictions += 1
-            entry.staged.message.skip_cache |= entry.evictions == EVICTIONS - 1
-            error = result_lost(cause) if entry.evictions == EVICTIONS else None
+            error = entry.retry.result_lost(entry.staged.message, cause)
     if error:
         return BatchItem(entry.index, entry.request, None, error)
     stream.send(entry.message())
@@ -94,20 +91,19 @@ async def _receive(call: Call, stream: Stream, unanswered: dict[int, _Entry]) ->
 
 
 async def _refused(call: Call, entry: _Entry, refusal: Refusal, window: Iterable[_Entry]) -> Error | None:
-    """Remove a refusal's cause if that is possible, and otherwise give its exception."""
+    """Remove a refusal's cause if that is possible, and otherwise return its exception."""
     status = StatusError(
         _CODE_NAMES.get(refusal.code, "UNKNOWN"), refusal.message, pushback=_FULL_QUEUE_SECONDS
     )
     if status.code == "UNAVAILABLE":
-        # The other entries fare no better at this gateway.
+        # The other entries would fail at this gateway too.
         raise status
     if status.code == "RESOURCE_EXHAUSTED":
         await call.recover(status)
         return None
     error = exception_for(status)
-    if not isinstance(error, MissingContentError) or entry.uploads == EVICTIONS:
+    if not isinstance(error, MissingContentError) or not entry.retry.allow_upload():
         return error
-    entry.uploads += 1
     try:
         await _upload(call, entry, window)
     except RequestError as unreadable:
@@ -116,7 +112,7 @@ async def _refused(call: Call, entry: _Entry, refusal: Refusal, window: Iterable
 
 
 async def _upload(call: Call, entry: _Entry, window: Iterable[_Entry]) -> None:
-    """A model with many sets of hints is refused many times over, and is uploaded once."""
+    """Upload an entry's blobs. A blob that several entries of the window share is uploaded only once."""
     for blob in entry.staged.blobs:
         if blob.digest.sha256 not in entry.uploaded:
             await blob.upload(call)

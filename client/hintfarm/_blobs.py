@@ -1,16 +1,16 @@
-"""Content on its way to and from the farm's store."""
+"""Reads sources, uploads them to the farm's store, and downloads artifacts from it."""
 
 import hashlib
 import io
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from hintfarm._link import Call
 from hintfarm._request import Source
+from hintfarm._retry import Call
 from hintfarm_core import limits
 from hintfarm_core.content import digest_of, digest_of_file
 from hintfarm_core.errors import NotFoundError, RequestError
@@ -19,11 +19,11 @@ from hintfarm_core.v1.farm_pb2 import DownloadRequest, UploadRequest
 
 # Sending this much costs less than the round trips that would find out whether the farm has it.
 INLINE_BYTES = 64 * 2**10
-_PIECE_BYTES = 2**20
+_CHUNK_BYTES = 2**20
 
 
 class Blob:
-    """A source or a tuning spec. A large file stays on disk."""
+    """Holds a source or a tuning spec. A large file stays on disk."""
 
     def __init__(self, digest: Digest, body: bytes | Path) -> None:
         self.digest = digest
@@ -37,22 +37,18 @@ class Blob:
 
     async def upload(self, call: Call) -> None:
         async def attempt() -> None:
-            with self._open() as file:
-                await call.transport.call("Upload", self._pieces(file), call.left())
+            with _read_errors():
+                file = io.BytesIO(self._body) if isinstance(self._body, bytes) else self._body.open("rb")
+            with file:
+                await call.transport.call("Upload", self._chunks(file), call.seconds_left())
 
         await call.retry(attempt)
 
-    def _open(self) -> BinaryIO:
+    def _chunks(self, file: BinaryIO) -> Iterator[UploadRequest]:
         try:
-            return io.BytesIO(self._body) if isinstance(self._body, bytes) else self._body.open("rb")
-        except OSError as error:
-            raise _unreadable(error) from error
-
-    def _pieces(self, file: BinaryIO) -> Iterator[UploadRequest]:
-        try:
-            yield UploadRequest(digest=self.digest, data=file.read(_PIECE_BYTES))
-            while piece := file.read(_PIECE_BYTES):
-                yield UploadRequest(data=piece)
+            yield UploadRequest(digest=self.digest, data=file.read(_CHUNK_BYTES))
+            while chunk := file.read(_CHUNK_BYTES):
+                yield UploadRequest(data=chunk)
         except (OSError, ValueError):
             # gRPC reads on in the background after the farm has answered and the file is closed. A read
             # that fails earlier leaves the blob short of its digest, which the farm refuses.
@@ -60,18 +56,20 @@ class Blob:
 
 
 async def stage(call: Call, source: Source) -> Blob:
-    try:
+    with _read_errors():
         body = _body_of(source)
         if isinstance(body, Path):
             return Blob(await call.transport.blocking(lambda: digest_of_file(body)), body)
-    except OSError as error:
-        raise _unreadable(error) from error
-    except UnicodeError as error:
-        raise RequestError(f"the source is not valid text: {error}") from error
-    if len(body) <= _PIECE_BYTES:
+    if len(body) <= _CHUNK_BYTES:
         return Blob(digest_of(body), body)
     _check_size(len(body))
     return Blob(await call.transport.blocking(lambda: digest_of(body)), body)
+
+
+def read_source(source: Source) -> bytes:
+    with _read_errors():
+        body = _body_of(source)
+        return body.read_bytes() if isinstance(body, Path) else body
 
 
 def _body_of(source: Source) -> bytes | Path:
@@ -98,20 +96,25 @@ def _check_size(size: int) -> None:
         check_source_size(size)
 
 
-def _unreadable(error: OSError) -> RequestError:
-    return RequestError(f"cannot read {error.filename}: {error.strerror}")
+@contextmanager
+def _read_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RequestError(f"cannot read {error.filename}: {error.strerror}") from error
+    except UnicodeError as error:
+        raise RequestError(f"the source is not valid text: {error}") from error
 
 
 async def download(call: Call, digest: Digest) -> bytes:
     async def attempt() -> bytes:
         data, sha256 = io.BytesIO(), hashlib.sha256()
-        with closing(
-            call.transport.stream("Download", DownloadRequest(digest=digest), call.left())
-        ) as stream:
+        request = DownloadRequest(digest=digest)
+        with closing(call.transport.stream("Download", request, call.seconds_left())) as stream:
             while data.tell() <= digest.size and (answer := await stream.receive()) is not None:
-                piece = answer.data
-                data.write(piece)
-                sha256.update(piece)
+                chunk = answer.data
+                data.write(chunk)
+                sha256.update(chunk)
         if sha256.hexdigest() != digest.sha256:
             raise NotFoundError(f"blob {digest.sha256} arrived damaged")
         return data.getvalue()

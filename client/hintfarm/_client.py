@@ -1,4 +1,4 @@
-"""The blocking client."""
+"""Defines the blocking client."""
 
 from collections.abc import Generator, Iterable, Sequence
 from typing import TYPE_CHECKING, Self, Unpack
@@ -6,28 +6,20 @@ from typing import TYPE_CHECKING, Self, Unpack
 from hintfarm._blobs import download
 from hintfarm._connect import Settings, destination
 from hintfarm._grpc import BlockingTransport
-from hintfarm._link import Call
-from hintfarm._request import Options, Request, Source, listed
+from hintfarm._request import Options, Request, Source
 from hintfarm._results import BatchItem, Response
 from hintfarm._session import OnProgress
-from hintfarm._transport import finish
+from hintfarm._transport import run_blocking
 from hintfarm_core.v1.blob_pb2 import Digest
-from hintfarm_core.v1.farm_pb2 import CancelRequest
-from hintfarm_core.v1.status_pb2 import (
-    GetCapabilitiesRequest,
-    GetCapabilitiesResponse,
-    GetStatusRequest,
-    GetStatusResponse,
-    PurgeRequest,
-)
+from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse
 
 if TYPE_CHECKING:
-    from hintfarm._comparing import Arms, CompareOptions, Sources
+    from hintfarm._compare import Arms, CompareOptions, Sources
     from hintfarm_core.v1.compare_pb2 import Comparison
 
 
 class Client:
-    """A connection to a farm. Threads may share one.
+    """Connects to a farm. Threads may share one client.
 
     `address` is `HOST:PORT`, `grpcs://HOST:PORT` or `unix:PATH`, or several gateways of one farm. The default
     is HINTFARM_SERVER, and without that the user's private farm, which is started if need be.
@@ -61,7 +53,7 @@ class Client:
         **options: Unpack[Options],
     ) -> Response:
         """Compile a source for each target. A failed compile does not raise: it is that target's result."""
-        return finish(self._session.compile(Request(source, targets, **options), deadline, on_progress))
+        return run_blocking(self._session.compile(Request(source, targets, **options), deadline, on_progress))
 
     def compile_batch(
         self, requests: Iterable[Request], *, window: int | None = None, deadline: float | None = None
@@ -74,10 +66,10 @@ class Client:
 
         items = compile_batch(self._session, requests, window, deadline)
         try:
-            while item := finish(anext(items, None)):
+            while item := run_blocking(anext(items, None)):
                 yield item
         finally:
-            finish(items.aclose())
+            run_blocking(items.aclose())
 
     def compare(
         self,
@@ -88,9 +80,9 @@ class Client:
         **options: "Unpack[CompareOptions]",
     ) -> "Comparison":
         """Compile the sources under each arm, and compare each arm with the first."""
-        from hintfarm._comparing import compare
+        from hintfarm._compare import compare
 
-        return finish(compare(Call(self._session.link, deadline), sources, arms, **options))
+        return run_blocking(compare(self._session.call(deadline), sources, arms, **options))
 
     def submit(
         self,
@@ -100,8 +92,8 @@ class Client:
         deadline: float | None = None,
         **options: Unpack[Options],
     ) -> str:
-        """Start a compile that runs with no caller attached, and give its id."""
-        return finish(self._session.submit(Request(source, targets, **options), deadline))
+        """Start a compile that runs with no caller attached, and return its id."""
+        return run_blocking(self._session.submit(Request(source, targets, **options), deadline))
 
     def watch(
         self,
@@ -111,27 +103,24 @@ class Client:
         on_progress: OnProgress | None = None,
         download: bool = True,
     ) -> Response:
-        """Wait for a submitted compile. Leaving does not cancel it."""
-        return finish(self._session.watch(submission, deadline, on_progress, download))
+        """Wait for a submitted compile. Disconnecting does not cancel it."""
+        return run_blocking(self._session.watch(submission, deadline, on_progress, download))
 
     def cancel(self, submission: str, *, deadline: float | None = None) -> None:
-        """Withdraw a submitted compile. Work that another request shares goes on."""
-        finish(self._session.ask("Cancel", CancelRequest(id=submission), deadline))
+        """Cancel a submitted compile. Work that another request shares goes on."""
+        run_blocking(self._session.cancel(submission, deadline))
 
     def download(self, digest: Digest, *, deadline: float | None = None) -> bytes:
         """Fetch an artifact, checked against its digest."""
-        return finish(download(Call(self._session.link, deadline), digest))
+        return run_blocking(download(self._session.call(deadline), digest))
 
     def capabilities(self, *, deadline: float | None = None) -> GetCapabilitiesResponse:
-        """The farm's targets, compiler versions, flags and limits."""
-        request = GetCapabilitiesRequest()
-        answer: GetCapabilitiesResponse = finish(self._session.ask("GetCapabilities", request, deadline))
-        return answer
+        """Return the farm's targets, compiler versions, flags and limits."""
+        return run_blocking(self._session.capabilities(deadline))
 
     def status(self, *, deadline: float | None = None) -> GetStatusResponse:
-        """The farm's workers, queues and cache."""
-        answer: GetStatusResponse = finish(self._session.ask("GetStatus", GetStatusRequest(), deadline))
-        return answer
+        """Return the state of the farm's workers, queues and cache."""
+        return run_blocking(self._session.status(deadline))
 
     def purge(
         self,
@@ -141,6 +130,5 @@ class Client:
         tenant: str = "",
         deadline: float | None = None,
     ) -> int:
-        """Drop cached results, and give their number. Only an operator may name a tenant."""
-        request = PurgeRequest(keys=listed(keys), all=everything, tenant=tenant)
-        return int(finish(self._session.ask("Purge", request, deadline)).results)
+        """Drop cached results, and return their number. Only an operator may name a tenant."""
+        return run_blocking(self._session.purge(keys, everything, tenant, deadline))

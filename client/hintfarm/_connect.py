@@ -1,4 +1,4 @@
-"""From a client's settings to its farm."""
+"""Resolves a client's arguments and environment to the farm that it calls."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple, TypedDict
 
 from hintfarm._address import Address, Credentials, parse_addresses, read_credentials
-from hintfarm._link import Link
+from hintfarm._retry import Connection
 from hintfarm._session import Session
 from hintfarm._transport import Transport
 
@@ -14,7 +14,7 @@ _File = str | os.PathLike[str] | None
 
 
 class Settings(TypedDict, total=False):
-    """The keywords of Client and AsyncClient."""
+    """Lists the keyword arguments of Client and AsyncClient."""
 
     # A bearer token. The default is HINTFARM_TOKEN.
     token: str | None
@@ -34,13 +34,13 @@ class Destination(NamedTuple):
     credentials: Credentials
     connect_timeout: float
     retry_timeout: float
-    # These two are set for the private farm. `revive` takes a farm of any installation, so that two callers
-    # with different ones do not replace each other's farm in turns.
+    # These two are set for the private farm. `restart` accepts a running farm of any installation, so that
+    # two callers with different installations do not keep replacing each other's farm.
     start: Callable[[], object] | None = None
-    revive: Callable[[], object] | None = None
+    restart: Callable[[], object] | None = None
 
     def session(self, transport: Transport) -> Session:
-        return Session(Link(transport, self.connect_timeout, self.retry_timeout, self.revive))
+        return Session(Connection(transport, self.connect_timeout, self.retry_timeout, self.restart))
 
 
 def destination(
@@ -54,12 +54,12 @@ def destination(
     retry_timeout: float = 60,
 ) -> Destination:
     if address is None and (address := os.environ.get("HINTFARM_SERVER") or None) is None:
-        from hintfarm._local_farm.home import Home
+        from hintfarm._local_farm.directory import FarmDirectory
         from hintfarm._local_farm.launcher import ensure_running
 
-        home = Home.of_user()
-        own = [Address(home.address, tls=False, local=True)]
-        start, revive = partial(ensure_running, home), partial(ensure_running, home, replace=False)
-        return Destination(own, Credentials(), connect_timeout, retry_timeout, start, revive)
+        directory = FarmDirectory.of_user()
+        own = [Address(directory.address, tls=False, local=True)]
+        start, restart = partial(ensure_running, directory), partial(ensure_running, directory, replace=False)
+        return Destination(own, Credentials(), connect_timeout, retry_timeout, start, restart)
     credentials = read_credentials(token, tls_ca, tls_cert, tls_key)
     return Destination(parse_addresses(address, credentials), credentials, connect_timeout, retry_timeout)

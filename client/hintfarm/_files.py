@@ -1,4 +1,4 @@
-"""Writing outputs so that a reader never takes a partial or a stale file for the result."""
+"""Writes outputs so that a reader never mistakes a partial or stale file for the result."""
 
 import fcntl
 import json
@@ -21,7 +21,7 @@ _STAGING = ".hintfarm-partial"
 
 
 def to_json(message: Message) -> str:
-    """Protobuf JSON in which false, 0 and empty lists are spelled out."""
+    """Return protobuf JSON in which false, 0 and empty lists are spelled out."""
     import orjson
     from google.protobuf.json_format import MessageToDict
 
@@ -44,7 +44,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def checked_name(name: str) -> str:
-    """Refuse a name from the farm that would lead out of its folder, or hide in it."""
+    """Refuse a name from the farm that would escape its folder or be a hidden file."""
     if not name or name.startswith(".") or "/" in name or "\\" in name or not name.isprintable():
         raise RequestError(f"the farm named a file {name!r}, which is not a plain file name")
     return name
@@ -53,16 +53,16 @@ def checked_name(name: str) -> str:
 def replace_outputs(folder: Path, files: Mapping[str, bytes], summary_name: str, summary: str) -> list[Path]:
     """Put one result in a folder, remove an earlier result, and keep every other file.
 
-    The old summary goes first and the new one comes last, so a folder with a summary holds one whole result.
+    The old summary is removed first and the new one is written last, so a summary marks a complete result.
     """
     files = {**{checked_name(name): data for name, data in files.items()}, summary_name: summary.encode()}
     if os.path.lexists(folder) or not _create(folder, files):
-        _refill(folder, files)
+        _replace_files(folder, files)
     return [folder / name for name in files]
 
 
 def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
-    """Make the folder appear whole, unless another run has just made it."""
+    """Create the folder atomically. Return False if another run has just created it."""
     staging = _partial_beside(folder)
     try:
         staging.mkdir(parents=True)
@@ -87,7 +87,7 @@ def _partial_beside(path: Path) -> Path:
     return path.with_name(f".hintfarm-{os.urandom(6).hex()}")
 
 
-def _refill(folder: Path, files: Mapping[str, bytes]) -> None:
+def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
     staging = folder / _STAGING
     with _locked(folder):
         earlier = _earlier_outputs(folder, files)
@@ -104,7 +104,7 @@ def _refill(folder: Path, files: Mapping[str, bytes]) -> None:
 
 
 def _earlier_outputs(folder: Path, new: Mapping[str, bytes]) -> list[str]:
-    """The files of an earlier result. The binaries come last, since the others are known by them."""
+    """Return the files of an earlier result. Binaries come last, since their names identify the others."""
     names = {path.name for path in folder.iterdir()}
     binaries = sorted(name for name in names if name.endswith(_BINARIES))
     if names.isdisjoint((REPORT, FAILURE, _STAGING)):
@@ -122,7 +122,7 @@ def _earlier_outputs(folder: Path, new: Mapping[str, bytes]) -> list[str]:
 
 
 def _untouched_reproducers(folder: Path, names: set[str]) -> Iterator[str]:
-    """A reproducer that has been edited is the user's own work."""
+    """Yield the reproducers that still match their digests. An edited one is the user's own work."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         for artifact in json.loads((folder / FAILURE).read_bytes())["artifacts"]:
             name = artifact["name"]

@@ -1,4 +1,4 @@
-"""gRPC's channels, and the transport that blocks on them."""
+"""Opens the gRPC channels, and implements the blocking transport over them."""
 
 import queue
 import random
@@ -30,12 +30,12 @@ _OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_retries", 0),
 )
-# How gRPC words an UNAVAILABLE of its own making when it never had a connection.
+# gRPC's own UNAVAILABLE message has one of these when it never had a connection.
 _NEVER_CONNECTED = ("failed to connect", "connections to all backends failing", "resolving", "DNS resolution")
 
 
 class Channels:
-    """A channel to each address. Calls stay with one until it fails."""
+    """Holds a channel to each address. Calls use one channel until it fails, and then the next."""
 
     def __init__(self, api: Any, addresses: Sequence[Address], credentials: Credentials) -> None:
         self._addresses = addresses

@@ -1,4 +1,4 @@
-"""The transport over gRPC for asyncio."""
+"""Implements the asyncio transport over gRPC."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence

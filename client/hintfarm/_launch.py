@@ -1,4 +1,4 @@
-"""Evaluate and check the launch contract of a raw kernel."""
+"""Evaluates and checks the launch contract of a raw kernel."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -27,7 +27,7 @@ def check_launch(kernel: KernelReport, constants: Sequence[int]) -> None:
     """
     words = _words(kernel, constants)
     for constraint in kernel.launch.constraints:
-        value = sum(words[ordinal] << 32 * place for place, ordinal in enumerate(constraint.constants))
+        value = sum(words[ordinal] << 32 * index for index, ordinal in enumerate(constraint.constants))
         allowed = constraint.range
         maximum = allowed.max if allowed.HasField("max") else None
         multiple = allowed.multiple or 1
@@ -41,7 +41,7 @@ def check_launch(kernel: KernelReport, constants: Sequence[int]) -> None:
 def workgroup_count(
     kernel: KernelReport, constants: Sequence[int], workload: Sequence[int] | None = None
 ) -> tuple[int, int, int]:
-    """The workgroups to launch in x, y and z, after `check_launch` has passed.
+    """Return the workgroups to launch in x, y and z, after `check_launch` has passed.
 
     The workload is worked out from the push constants. Give it only for a kernel whose constants do not
     hold it, as in a hand-written `hal.executable.source`; RequestError says when.

@@ -1,4 +1,4 @@
-"""What a caller asks for, in Python's terms."""
+"""Defines a caller's requests, and converts them to and from protobuf messages."""
 
 import os
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _PRIORITIES = {None: PRIORITY_UNSPECIFIED, "interactive": PRIORITY_INTERACTIVE, 
 
 
 class Options(TypedDict, total=False):
-    """The keywords of `compile` and `submit`, which are the fields of Request."""
+    """Lists the keyword arguments of `compile` and `submit`, which are the fields of Request."""
 
     hints: Sequence[str]
     pipeline: str
@@ -39,8 +39,8 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Recipe:
-    """Everything besides source and target that can change an artifact."""
+class _CompileSettings:
+    """Holds everything besides source and target that can change an artifact."""
 
     # Each `[FUNCTION:]WHAT=[MIN]..[MAX][%MULTIPLE]`, such as `dim1=32..512%32`.
     hints: Sequence[str] = ()
@@ -56,8 +56,8 @@ class _Recipe:
 
 
 @dataclass(frozen=True)
-class Request(_Recipe):
-    """One source, to be compiled for each of some targets."""
+class Request(_CompileSettings):
+    """Asks for one source to be compiled for each of the targets."""
 
     source: Source
     targets: Sequence[str]
@@ -72,17 +72,17 @@ class Request(_Recipe):
 
 
 @dataclass(frozen=True)
-class Arm(_Recipe):
-    """One way to compile the sources of a comparison."""
+class Arm(_CompileSettings):
+    """Describes one way to compile the sources of a comparison."""
 
     target: str = ""
     _: KW_ONLY
-    # The default is made of what sets the arm apart from the others.
+    # The default lists the settings in which the arm differs from the others.
     name: str = ""
 
 
 def request_message(request: Request) -> CompileRequest:
-    """The request with no content yet."""
+    """Return the request's message, without its source and tuning spec."""
     try:
         return CompileRequest(
             targets=listed(request.targets),
@@ -96,18 +96,30 @@ def request_message(request: Request) -> CompileRequest:
         raise RequestError(f"a target is not valid text: {error}") from error
 
 
-def options_message(recipe: _Recipe) -> CompileOptions:
+def options_message(options: _CompileSettings) -> CompileOptions:
     try:
         return CompileOptions(
-            hints=listed(recipe.hints),
-            pipeline=recipe.pipeline,
-            flags=listed(recipe.flags),
-            compiler_version=recipe.compiler_version,
-            no_guards=not recipe.guards,
-            intermediates=recipe.intermediates,
+            hints=listed(options.hints),
+            pipeline=options.pipeline,
+            flags=listed(options.flags),
+            compiler_version=options.compiler_version,
+            no_guards=not options.guards,
+            intermediates=options.intermediates,
         )
     except UnicodeError as error:
         raise RequestError(f"a hint, flag, pipeline or version is not valid text: {error}") from error
+
+
+def option_keywords(message: CompileOptions) -> Options:
+    """Return the keyword arguments that give this message, except for its tuning spec."""
+    return Options(
+        hints=message.hints,
+        pipeline=message.pipeline,
+        flags=message.flags,
+        compiler_version=message.compiler_version,
+        guards=not message.no_guards,
+        intermediates=message.intermediates,
+    )
 
 
 def priority_number(priority: PriorityName) -> "Priority.ValueType":
@@ -117,5 +129,5 @@ def priority_number(priority: PriorityName) -> "Priority.ValueType":
 
 
 def listed(texts: Sequence[str]) -> Sequence[str]:
-    """A lone str is a sequence of str too, but its letters are never what is meant."""
+    """Wrap a lone str in a list, so that it is not taken for a sequence of letters."""
     return [texts] if isinstance(texts, str) else texts

@@ -1,4 +1,4 @@
-"""What a compile came to, in Python's terms."""
+"""Wraps the farm's responses in Python classes."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from hintfarm_core.v1.report_pb2 import Report
 
 
 class Result:
-    """What one target came to."""
+    """Holds the artifacts and the report of one target, or its failure."""
 
     def __init__(self, proto: TargetResult, artifacts: Mapping[str, bytes] | None) -> None:
         # The farm's message. Its artifacts have names, kinds and digests, and no bytes.
@@ -55,14 +55,14 @@ class Result:
 
     @property
     def artifacts(self) -> Mapping[str, bytes]:
-        """Each file's bytes by its name. After a failure, only reproducers."""
+        """Maps each file's name to its bytes. After a failure it holds only reproducers."""
         if self._artifacts is None:
             raise RequestError("the artifacts were left on the farm (download=False)")
         return self._artifacts
 
     @property
     def module(self) -> bytes:
-        """The program as a module for the IREE runtime. Raises CompileError if the compile failed."""
+        """Return the program as a module for the IREE runtime. Raise CompileError if the compile failed."""
         self.raise_on_failure()
         for artifact in self.proto.artifacts:
             if artifact.kind == ARTIFACT_KIND_MODULE:
@@ -70,7 +70,7 @@ class Result:
         raise RequestError("the source is a dispatch, which gives no module; use binary()")
 
     def binary(self, kernel: str | None = None) -> bytes:
-        """The `.hsaco` or `.spv` that holds a kernel, whose name is needed only if there are several."""
+        """Return the `.hsaco` or `.spv` that holds a kernel. The name is needed only if there are several."""
         self.raise_on_failure()
         if kernel is None:
             names = {
@@ -96,7 +96,7 @@ class Result:
 
 
 class Response:
-    """A result for each distinct target, in the request's order. Index it by place or by target."""
+    """Holds a result for each distinct target, in the request's order. Index it by position or by target."""
 
     def __init__(self, proto: CompileResponse, results: Sequence[Result]) -> None:
         self.proto = proto
@@ -134,9 +134,9 @@ class Response:
 
 
 class BatchItem(NamedTuple):
-    """The answer to one entry of a batch: a response, or the error that `compile` would have raised."""
+    """Holds the outcome of one batch entry: a response, or the error that `compile` would have raised."""
 
-    # The entry's place in the batch, from 0.
+    # The entry's position in the batch, from 0.
     index: int  # type: ignore[assignment]
     request: Request
     response: Response | None

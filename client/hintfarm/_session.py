@@ -1,85 +1,94 @@
-"""The client's logic for one compile, shared by the blocking and the asyncio client."""
+"""Implements the client's methods once, for both the blocking and the asyncio client."""
 
 import hashlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
-
-from google.protobuf.message import Message
+from typing import NamedTuple, cast
 
 from hintfarm._blobs import Blob, download, stage
-from hintfarm._link import Call, Link, MissingContentError
-from hintfarm._request import Request, request_message
+from hintfarm._eviction import EvictionRetry, send_with_uploads
+from hintfarm._request import Request, listed, request_message
 from hintfarm._results import Response, Result
-from hintfarm._transport import StatusError, T
-from hintfarm_core.errors import NotFoundError, UnavailableError
+from hintfarm._retry import Call, Connection
+from hintfarm._transport import StatusError
+from hintfarm_core.errors import NotFoundError
+from hintfarm_core.v1 import status_pb2
 from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse, TargetResult
-from hintfarm_core.v1.farm_pb2 import Progress, SubmitRequest, WatchRequest
+from hintfarm_core.v1.farm_pb2 import CancelRequest, Progress, SubmitRequest, WatchRequest
 
 OnProgress = Callable[[Progress], object]
 
-# How often content or a result may vanish from the farm's cache in one call.
-EVICTIONS = 3
 _REMEMBERED_SOURCES = 4096
 
 
 class Staged(NamedTuple):
-    """A request as it goes to the farm, with the content that the farm may ask for."""
+    """Pairs a request's message with the blobs that the farm may ask for."""
 
     message: CompileRequest
     blobs: list[Blob]
 
-    async def upload(self, call: Call) -> None:
-        for blob in self.blobs:
-            await blob.upload(call)
-
 
 class Session:
-    def __init__(self, link: Link) -> None:
-        self.link = link
-        # The farm has had these, so their digests will most likely do.
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        # The farm has received these blobs, so sending their digests is most likely enough.
         self._sent: set[str] = set()
 
-    async def ask(self, method: str, request: Message, deadline: float | None) -> Any:
-        call = Call(self.link, deadline)
-        return await call.retry(lambda: call.transport.call(method, request, call.left()))
+    def call(self, deadline: float | None) -> Call:
+        return Call(self._connection, deadline)
+
+    async def cancel(self, submission: str, deadline: float | None) -> None:
+        await self.call(deadline).rpc("Cancel", CancelRequest(id=submission))
+
+    async def capabilities(self, deadline: float | None) -> status_pb2.GetCapabilitiesResponse:
+        answer = await self.call(deadline).rpc("GetCapabilities", status_pb2.GetCapabilitiesRequest())
+        return cast(status_pb2.GetCapabilitiesResponse, answer)
+
+    async def status(self, deadline: float | None) -> status_pb2.GetStatusResponse:
+        answer = await self.call(deadline).rpc("GetStatus", status_pb2.GetStatusRequest())
+        return cast(status_pb2.GetStatusResponse, answer)
+
+    async def purge(self, keys: Sequence[str], everything: bool, tenant: str, deadline: float | None) -> int:
+        request = status_pb2.PurgeRequest(keys=listed(keys), all=everything, tenant=tenant)
+        return int((await self.call(deadline).rpc("Purge", request)).results)
 
     async def compile(
         self, request: Request, deadline: float | None, on_progress: OnProgress | None
     ) -> Response:
-        call = Call(self.link, deadline)
+        call = self.call(deadline)
         staged = await self.stage(call, request)
 
         def attempt() -> Awaitable[CompileResponse]:
             if on_progress:
-                return _follow(call, staged.message, on_progress)
-            return call.transport.call("Compile", staged.message, call.left())
+                return _compile_with_progress(call, staged.message, on_progress)
+            return call.transport.call("Compile", staged.message, call.seconds_left())
 
-        for evictions in range(1, EVICTIONS + 1):
-            answer = await _send(call, staged, attempt)
-            self.remember(staged)
+        retry = EvictionRetry()
+        while True:
+            answer = await send_with_uploads(call, staged.blobs, attempt)
+            self._remember(staged)
             try:
                 return await complete(call, answer, request.download)
-            except NotFoundError as error:
-                cause = error
-                # Normally the farm sees the loss itself, and compiles only what is missing.
-                staged.message.skip_cache |= evictions == EVICTIONS - 1
-        raise result_lost(cause)
+            except NotFoundError as cause:
+                if error := retry.result_lost(staged.message, cause):
+                    raise error from None
 
     async def submit(self, request: Request, deadline: float | None) -> str:
-        call = Call(self.link, deadline)
+        call = self.call(deadline)
         staged = await self.stage(call, request)
 
         async def attempt() -> str:
-            answer = await call.transport.call("Submit", SubmitRequest(request=staged.message), call.left())
+            answer = await call.transport.call(
+                "Submit", SubmitRequest(request=staged.message), call.seconds_left()
+            )
             return str(answer.id)
 
-        return await _send(call, staged, attempt)
+        return await send_with_uploads(call, staged.blobs, attempt)
 
     async def watch(
         self, submission: str, deadline: float | None, on_progress: OnProgress | None, with_data: bool
     ) -> Response:
-        call = Call(self.link, deadline)
+        call = self.call(deadline)
         answer = await call.retry(lambda: _watch(call, submission, on_progress))
         return await complete(call, answer, with_data)
 
@@ -95,15 +104,14 @@ class Session:
             blobs.append(blob)
         return Staged(message, blobs)
 
-    def remember(self, staged: Staged) -> None:
+    def _remember(self, staged: Staged) -> None:
         if len(self._sent) > _REMEMBERED_SOURCES:
             self._sent.clear()
-        for blob in staged.blobs:
-            self._sent.add(blob.digest.sha256)
+        self._sent.update(blob.digest.sha256 for blob in staged.blobs)
 
 
 async def complete(call: Call, answer: CompileResponse, with_data: bool) -> Response:
-    """Fetch what did not fit in the answer. Raises NotFoundError when some of it has left the cache."""
+    """Download what did not fit in the answer. Raise NotFoundError if some of it has been evicted."""
     results = []
     for result in answer.results:
         if result.HasField("detached"):
@@ -112,12 +120,6 @@ async def complete(call: Call, answer: CompileResponse, with_data: bool) -> Resp
             result.target, result.cached = target, cached
         results.append(Result(result, await _artifacts(call, result) if with_data else None))
     return Response(answer, results)
-
-
-def result_lost(cause: NotFoundError) -> UnavailableError:
-    return UnavailableError(
-        f"the farm lost the result {EVICTIONS} times; its cache may be too small: {cause}"
-    )
 
 
 async def _artifacts(call: Call, result: TargetResult) -> dict[str, bytes]:
@@ -130,19 +132,12 @@ async def _artifacts(call: Call, result: TargetResult) -> dict[str, bytes]:
     return artifacts
 
 
-async def _send(call: Call, staged: Staged, attempt: Callable[[], Awaitable[T]]) -> T:
-    for _ in range(EVICTIONS):
-        try:
-            return await call.retry(attempt)
-        except MissingContentError:
-            await staged.upload(call)
-    return await call.retry(attempt)
-
-
-async def _follow(call: Call, request: CompileRequest, on_progress: OnProgress) -> CompileResponse:
-    """Compile with progress. Like a Compile call, the work is cancelled when the caller leaves."""
+async def _compile_with_progress(
+    call: Call, request: CompileRequest, on_progress: OnProgress
+) -> CompileResponse:
+    """Submit and watch a request. As with Compile, the farm cancels the work if the caller disconnects."""
     submitted = await call.transport.call(
-        "Submit", SubmitRequest(request=request, needs_watcher=True), call.left()
+        "Submit", SubmitRequest(request=request, needs_watcher=True), call.seconds_left()
     )
     try:
         return await _watch(call, submitted.id, on_progress)
@@ -154,9 +149,9 @@ async def _follow(call: Call, request: CompileRequest, on_progress: OnProgress) 
 
 
 async def _watch(call: Call, submission: str, on_progress: OnProgress | None) -> CompileResponse:
-    with closing(call.transport.stream("Watch", WatchRequest(id=submission), call.left())) as stream:
+    with closing(call.transport.stream("Watch", WatchRequest(id=submission), call.seconds_left())) as stream:
         while (event := await stream.receive()) is not None:
-            call.answered()
+            call.record_success()
             if event.HasField("response"):
                 response: CompileResponse = event.response
                 return response

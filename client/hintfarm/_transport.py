@@ -1,7 +1,7 @@
-"""The few things that the client's logic needs of the outside world.
+"""Defines the transport interface, which the blocking and the asyncio client each implement.
 
-That logic is written once, as coroutines. Over a blocking transport they never suspend, so `finish` runs
-them with no event loop.
+The client's logic is written once, as coroutines. Over a blocking transport they never suspend, so
+`run_blocking` runs them with no event loop.
 """
 
 from collections.abc import Awaitable, Callable, Iterator
@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class StatusError(Exception):
-    """A call that ended with a gRPC status other than OK."""
+    """A call ended with a gRPC status other than OK."""
 
     def __init__(self, code: str, message: str, *, pushback: float | None = None, reached: bool = True):
         super().__init__(message)
@@ -27,20 +27,20 @@ class StatusError(Exception):
 
 
 class Stream(Protocol):
-    """A call with a stream of answers."""
+    """Controls a call that returns a stream of responses."""
 
     def send(self, message: Message) -> None:
         """Queue a message, where the call takes a stream of them."""
 
     async def receive(self) -> Any:
-        """The next answer, or None at the end."""
+        """Return the next response, or None at the end."""
 
     def close(self) -> None:
         """Cancel the call, unless it has ended."""
 
 
 class Transport(Protocol):
-    """Calls to the methods of FarmService, by name. A failed call raises StatusError."""
+    """Calls the methods of FarmService by name. A failed call raises StatusError."""
 
     async def call(self, method: str, request: Message | Iterator[Message], timeout: float | None) -> Any: ...
 
@@ -53,7 +53,7 @@ class Transport(Protocol):
         """Run slow work, such as hashing a large file, without holding up other tasks."""
 
 
-def finish(work: Awaitable[T]) -> T:
+def run_blocking(work: Awaitable[T]) -> T:
     """Run a coroutine that never suspends."""
     try:
         next(work.__await__())

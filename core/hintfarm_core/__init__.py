@@ -1,5 +1,5 @@
-"""What a request may say, and its canonical form.
+"""Defines what callers and servers must agree on: messages, targets, hints, flags, limits and digests.
 
-The client, the gateway and the pipelines must agree on these rules, so they lie beside the stubs and
-import nothing else. A broken rule raises RequestError with a message for the caller.
+The package uses no network, compiler or terminal. Invalid input raises RequestError, with a message that is
+meant for the caller.
 """

@@ -1,4 +1,4 @@
-"""What this release offers whatever the farm: targets, pipelines, flags and fixed limits."""
+"""Lists the capabilities that every farm of this release has: targets, pipelines, flags and fixed limits."""
 
 from hintfarm_core import limits
 from hintfarm_core.flags import ALLOWED_FLAGS

@@ -1,4 +1,4 @@
-"""Names for bytes."""
+"""Computes and validates content digests."""
 
 import hashlib
 import re

@@ -1,4 +1,4 @@
-"""The exceptions that hintfarm raises."""
+"""Defines the exceptions that hintfarm raises."""
 
 from typing import TYPE_CHECKING
 
@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 class Error(Exception):
-    """The base of every exception that hintfarm raises."""
+    """Every exception that hintfarm raises derives from this one."""
 
 
 class RequestError(Error, ValueError):

@@ -1,4 +1,4 @@
-"""The allow-list of compiler flags.
+"""Checks compiler flags against an allow-list.
 
 A flag passes only if it can neither name a file, run a program nor undo the request's target.
 """
@@ -66,7 +66,7 @@ _KERNEL_FLAGS = (
 ALLOWED_FLAGS = tuple(sorted(_HOST_FLAGS + _KERNEL_FLAGS))
 
 # Checked first, so that no flag of a later compiler slips in under a `*` above.
-_REFUSALS = (
+_DENY_LIST = (
     (r"tuning-spec-path|transform-dialect-library", "it names a file; send the tuning spec as content"),
     (
         r"-(rocm|vulkan)-target$|vulkan-target-features|hal-target-(device|backends)|container-type",
@@ -107,12 +107,12 @@ def parse_flag(text: str) -> str:
 
 
 def is_kernel_flag(flag: str) -> bool:
-    """Whether an allowed flag can change the code that a given dispatch is compiled to."""
+    """Return whether an allowed flag can change the code that a given dispatch is compiled to."""
     return not _matches(flag.partition("=")[0], _HOST_FLAGS)
 
 
 def _why_refused(name: str, value: str) -> str | None:
-    for pattern, cause in _REFUSALS:
+    for pattern, cause in _DENY_LIST:
         if re.search(pattern, name):
             return cause
     if not _matches(name, ALLOWED_FLAGS):

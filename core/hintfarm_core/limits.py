@@ -1,11 +1,11 @@
-"""The limits that are the same on every farm."""
+"""Defines the limits that are the same on every farm."""
 
 SOURCE_BYTES = 256 * 2**20
 TUNING_SPEC_BYTES = 16 * 2**20
 TARGETS = 64
 HINTS = 256
 FLAGS = 128
-# Of one target, hint, flag or version. A preprocessing pipeline is the longest that users bring.
+# The length of one target, hint, flag or version. A preprocessing pipeline is the longest that users bring.
 TEXT_CHARACTERS = 4096
 # gRPC's default, so that callers in any language need no channel option.
 MESSAGE_BYTES = 4 * 2**20

@@ -1,4 +1,4 @@
-"""From a request as it was written to the steps that it starts with."""
+"""Validates a request, puts it in canonical form, and turns it into its first steps."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +19,7 @@ SOURCE = "source"
 
 
 def first_steps(request: CompileRequest) -> list[Step]:
-    """Check a request, and give one step for each distinct target.
+    """Check a request, and return one step for each distinct target.
 
     The steps name content by digest; storing what came inline is up to the caller. Their compiler version
     is still as the request wrote it.
@@ -43,7 +43,7 @@ def canonical_targets(targets: Sequence[str]) -> list[str]:
 
 
 def canonical_options(options: CompileOptions) -> CompileOptions:
-    """Check options, and spell them so that equal meanings are equal messages."""
+    """Check options, and normalise them so that equivalent options give equal messages."""
     pipeline = options.pipeline.strip().lower() or RANGES
     if pipeline not in PIPELINES:
         raise RequestError(f"unknown pipeline {options.pipeline[:80]!r}; choose from {', '.join(PIPELINES)}")
@@ -76,7 +76,7 @@ def check_source_size(size: int) -> None:
 
 
 def inline_bytes(content: Content) -> bytes | None:
-    """The bytes that came with the request, or None where it gave a digest."""
+    """Return the bytes that came with the request, or None if it sent a digest."""
     return None if content.HasField("digest") else content.data or content.text.encode()
 
 
@@ -86,7 +86,7 @@ def content_digest(content: Content) -> Digest:
 
 
 def step_inputs(step: Step) -> list[Digest]:
-    """Every blob that a step names."""
+    """Return the digest of every blob that a step refers to."""
     spec = [step.options.tuning_spec.digest] if step.options.HasField("tuning_spec") else []
     return [*step.inputs.values(), *spec]
 

@@ -1,4 +1,4 @@
-"""The GPUs that hintfarm compiles for.
+"""Lists the GPUs that hintfarm compiles for.
 
 The list is closed because IREE answers an unknown Vulkan target with a segmentation fault.
 """
@@ -55,7 +55,7 @@ TARGETS = {
 
 
 def parse_target(text: str) -> Target:
-    """Look a target up, whatever its case."""
+    """Look a target up by name, ignoring case."""
     name = text.strip().lower()
     base = name.removesuffix(ASSUME_SUFFIX)
     target = TARGETS.get(base)

@@ -14,14 +14,14 @@ from pathlib import Path
 import pytest
 
 from hintfarm import Client
-from hintfarm._build import asking
-from hintfarm._build.ledger import JOURNAL_FILE, Ledger
+from hintfarm._build import compiler
+from hintfarm._build.journal import JOURNAL_FILE, Journal
 from hintfarm._build.lock import Record, lock_text, read_lock
 from hintfarm._build.manifest import read_manifest
 from hintfarm._build.outputs import Output, Status
 from hintfarm.v1.compile_pb2 import TargetResult
 from hintfarm_cli import run
-from hintfarm_cli.build_display import Display
+from hintfarm_cli.terminal.build_progress import BuildProgress
 from tests.support.farm import Farm
 from tests.support.processes import wait_until
 
@@ -230,7 +230,7 @@ def test_what_the_farm_cannot_build_is_refused_before_anything_is_written(projec
 
 
 def test_a_farm_that_gets_no_worker_counts_as_unreachable(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(asking, "FIRST_WORKER_SECONDS", 0.1)
+    monkeypatch.setattr(compiler, "FIRST_WORKER_SECONDS", 0.1)
     with Farm(tmp_path, workers=0) as empty:
         status, printed = Project(tmp_path / "project", empty.address, capsys).run()
     assert status == 3
@@ -248,7 +248,9 @@ def test_a_source_that_changes_or_vanishes_during_the_build_fails_alone(project,
         return record.target == "gfx942"
 
     with Client(farm.address) as client:
-        results = asking.Asker(client, manifest, cache=True).results(edit_after_hashing, download=False)
+        results = compiler.ManifestCompiler(client, manifest, cache=True).results(
+            edit_after_hashing, download=False
+        )
         messages = {record.name: result.proto.failure.message for record, _, result in results}
     assert "changed during the build" in messages["add"]
     assert "No such file" in messages["gone"]
@@ -256,7 +258,7 @@ def test_a_source_that_changes_or_vanishes_during_the_build_fails_alone(project,
 
 
 def test_two_builds_do_not_write_to_one_folder(built):
-    with closing(Ledger(built.out / JOURNAL_FILE)):
+    with closing(Journal(built.out / JOURNAL_FILE)):
         status, printed = built.run()
     assert status == 2
     assert "another build is writing" in printed
@@ -313,7 +315,7 @@ def test_memory_does_not_grow_with_the_entries(project, farm):
 
 def test_progress_counts_and_estimates_from_the_outputs_that_took_time(capsys):
     now = [0.0]
-    display = Display(1000, clock=lambda: now[0])
+    display = BuildProgress(1000, clock=lambda: now[0])
     for _ in range(500):
         display.add(Output(Status.UP_TO_DATE, Record()))
     for _ in range(10):

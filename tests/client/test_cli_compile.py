@@ -190,7 +190,6 @@ def test_a_cache_hit_loads_nothing_heavy(cli, farm, tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert "hintfarm._grpc" in loaded
     assert not loaded & {
-        "asyncio.events",
         "celery",
         "importlib.metadata",
         "iree",

@@ -9,8 +9,8 @@ from hintfarm._results import Result
 from hintfarm.v1.compile_pb2 import Failure, TargetResult
 from hintfarm.v1.report_pb2 import Report
 from hintfarm_cli import run
-from hintfarm_cli.diagnostics import failure_lines
-from hintfarm_cli.summary import show_result, show_warnings
+from hintfarm_cli.terminal.diagnostics import failure_lines
+from hintfarm_cli.terminal.summary import show_result, show_warnings
 
 HOSTILE = "[bold red]x[/] :smile: \x1b]0;title\x07\r\u202e"
 SPELLED_OUT = r"[bold red]x[/] :smile: \x1b]0;title\x07\r\u202e"

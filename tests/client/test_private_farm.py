@@ -15,9 +15,9 @@ import psutil
 import pytest
 
 import hintfarm
-from hintfarm._local_farm.home import Home
+from hintfarm._local_farm.directory import FarmDirectory
 from hintfarm._local_farm.launcher import stop
-from hintfarm_cli.local import LocalClient
+from hintfarm_cli.in_process import InProcessClient
 from tests.support.cli import DISPATCH, ROOT, environment, new_dispatch, run_cli
 from tests.support.processes import hintfarm_server, is_running, wait_until
 
@@ -31,7 +31,7 @@ class User:
         for package in ROOT.glob("*/hintfarm*/py.typed"):
             shutil.copytree(package.parent, self.code / package.parent.name)
         home = folder / f"a home, 100% too l{'o' * 100}ng?"
-        self.home = Home(home / "private")
+        self.home = FarmDirectory(home / "private")
         self.variables = {
             "HINTFARM_HOME": home,
             "HINTFARM_SLOTS": 1,
@@ -51,7 +51,7 @@ class User:
         return json.loads(ran.stdout)["results"][0]
 
     def processes(self):
-        supervisor = psutil.Process(self.home.supervisor() or pytest.fail("no farm runs"))
+        supervisor = psutil.Process(self.home.supervisor_pid() or pytest.fail("no farm runs"))
         return [supervisor, *supervisor.children(recursive=True)]
 
 
@@ -80,7 +80,7 @@ def test_two_calls_at_once_start_one_farm_and_stop_leaves_no_process(user):
     assert not any(map(is_running, processes[1:]))
     wait_until(lambda: not is_running(processes[0]))
     assert "not running" in user.run("status").stdout
-    assert user.home.supervisor() is None
+    assert user.home.supervisor_pid() is None
 
 
 def test_a_killed_farm_leaves_no_process_and_comes_back_with_its_cache(user):
@@ -97,7 +97,7 @@ def test_a_killed_child_is_started_again(user):
     for child in supervisor.children():
         child.kill()
     assert user.run("compile", "-", "-t", "gfx942", stdin=new_dispatch()).returncode == 0
-    assert user.home.supervisor() == supervisor.pid
+    assert user.home.supervisor_pid() == supervisor.pid
 
 
 def test_changed_code_replaces_the_farm(user):
@@ -122,7 +122,7 @@ with hintfarm.Client() as client:
     with subprocess.Popen([sys.executable, "-c", script, DISPATCH.read_text()], env=env, **pipes) as caller:
         caller.stdin.write("\n")
         assert caller.stdout.readline() == "True\n"
-        wait_until(lambda: user.home.supervisor() is None, "the idle farm to exit")
+        wait_until(lambda: user.home.supervisor_pid() is None, "the idle farm to exit")
         assert caller.communicate("\n")[0] == "True\n"
 
 
@@ -138,7 +138,7 @@ def test_a_farm_that_cannot_start_says_why(tmp_path):
     ran = run_cli("compile", DISPATCH, "-t", "gfx942", cwd=tmp_path, HINTFARM_MEMORY_LIMIT="plenty")
     assert ran.returncode == 3
     assert "'plenty' is not a size" in ran.stderr
-    wait_until(lambda: Home(tmp_path / "home" / "private").supervisor() is None)
+    wait_until(lambda: FarmDirectory(tmp_path / "home" / "private").supervisor_pid() is None)
 
 
 def test_serve_runs_a_farm_with_its_roles_options_until_ctrl_c(tmp_path):
@@ -163,7 +163,7 @@ def test_serve_runs_a_farm_with_its_roles_options_until_ctrl_c(tmp_path):
         assert serve.process.wait(60) == 0
         assert not any(map(is_running, family))
     with suppress(OSError):
-        Home(tmp_path / "serve").gateway_socket.parent.unlink()
+        FarmDirectory(tmp_path / "serve").gateway_socket.parent.unlink()
 
 
 def test_without_redis_the_command_compiles_locally_and_says_so(tmp_path):
@@ -186,7 +186,7 @@ def test_the_local_fallback_runs_a_batch():
         hintfarm.Request(DISPATCH, ["gfx942"], download=False),
         hintfarm.Request(DISPATCH, ["gfx943"]),
     ]
-    with LocalClient() as client:
+    with InProcessClient() as client:
         large, kept, wrong = sorted(client.compile_batch(requests))
         assert client.download(kept.response[0].proto.artifacts[0].digest) == large.response[0].binary()
     assert isinstance(wrong.error, hintfarm.RequestError)

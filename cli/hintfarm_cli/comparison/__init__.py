@@ -1,1 +1,1 @@
-"""What `compare` and `advise` work out on the caller's side, and how they print it."""
+"""Builds the requests of `compare` and `advise`, and renders their results."""

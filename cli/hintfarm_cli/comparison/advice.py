@@ -21,15 +21,15 @@ BOUNDS = (65536, 4096, 512, 64)
 # The metrics whose change is a gain or a cost, the most valuable first.
 EFFECTS = ("matrix_cores", "spills", "occupancy", "loops")
 
-# Compiles with some more hints. Gives None where that fails.
+# Compiles with additional hints, and returns None if that fails.
 Compile = Callable[[Sequence[str]], Report | None]
-# For each dimension, how far up its ladder to go. 0 is no hint.
+# For each dimension, the number of its chosen candidate, counting from the weakest. 0 is no hint.
 _Levels = tuple[int, ...]
 
 
 class Effect(NamedTuple):
     metric: str
-    # Its name without the advice.
+    # The kernel's name in the baseline.
     kernel: str
 
 
@@ -58,64 +58,66 @@ class Advisor:
 
     def advise(self) -> list[Advice]:
         # Under a divisor a kernel is tiled anew, and its loops say nothing about the old ones.
-        divisors = self._ladders([Hint(multiple=divisor) for divisor in DIVISORS]), EFFECTS[:-1]
-        bounds = self._ladders([Hint(maximum=bound) for bound in BOUNDS]), EFFECTS
-        searches = [(ladders, self._strongest(ladders), wanted) for ladders, wanted in (divisors, bounds)]
+        divisors = self._candidates([Hint(multiple=divisor) for divisor in DIVISORS]), EFFECTS[:-1]
+        bounds = self._candidates([Hint(maximum=bound) for bound in BOUNDS]), EFFECTS
+        searches = [
+            (candidates, self._strongest(candidates), wanted) for candidates, wanted in (divisors, bounds)
+        ]
         found: list[Advice] = []
         for metric in EFFECTS:
-            for ladders, top, wanted in searches:
-                strongest = self._try(ladders, top)
+            for candidates, top, wanted in searches:
+                strongest = self._try(candidates, top)
                 gains = [gain for gain in strongest.gains if gain.metric == metric] if strongest else []
                 for gain in gains if metric in wanted else ():
-                    if (advice := _only(wanted, self._weakest(ladders, top, gain))) not in found:
+                    if (advice := _only(wanted, self._weakest(candidates, top, gain))) not in found:
                         found.append(advice)
         return sorted(found, key=_most_valuable_first)
 
-    def _ladders(self, rungs: Sequence[Hint]) -> list[list[Hint]]:
-        """For each dimension, the rungs that say something new and leave a size above 0."""
-        ladders = []
-        for name, places in self.dimensions.items():
-            known = [self._promises.at([place]) for place in places]
-            ladders.append(
+    def _candidates(self, steps: Sequence[Hint]) -> list[list[Hint]]:
+        """Return, for each dimension, the candidate hints that add information and allow a size above 0."""
+        candidates = []
+        for name, inputs in self.dimensions.items():
+            known = [self._promises.at([place]) for place in inputs]
+            candidates.append(
                 [
-                    name._replace(maximum=rung.maximum, multiple=rung.multiple)
-                    for rung in rungs
-                    if all(nearest(intersection([hint, rung]), 1) for hint in known)
-                    and any(intersection([hint, rung]) != hint for hint in known)
+                    name._replace(maximum=step.maximum, multiple=step.multiple)
+                    for step in steps
+                    if all(nearest(intersection([hint, step]), 1) for hint in known)
+                    and any(intersection([hint, step]) != hint for hint in known)
                 ]
             )
-        return ladders
+        return candidates
 
-    def _strongest(self, ladders: list[list[Hint]]) -> _Levels:
-        """The strongest hints that compile."""
-        levels = tuple(map(len, ladders))
-        while self._try(ladders, levels) is None:
+    def _strongest(self, candidates: list[list[Hint]]) -> _Levels:
+        """Return the strongest hints that compile."""
+        levels = tuple(map(len, candidates))
+        while self._try(candidates, levels) is None:
             levels = tuple(max(0, level - 1) for level in levels)
         return levels
 
-    def _weakest(self, ladders: list[list[Hint]], levels: _Levels, gain: Effect) -> Advice:
-        # A whole dimension is the largest promise to be spared, so all of those are tried first.
-        for place in range(len(levels)):
-            if self._brings(ladders, _with(levels, place, 0), gain):
-                levels = _with(levels, place, 0)
-        for place in range(len(levels)):
+    def _weakest(self, candidates: list[list[Hint]], levels: _Levels, gain: Effect) -> Advice:
+        # Dropping a dimension's hint saves the caller the most, so that is tried first for each.
+        for index in range(len(levels)):
+            if self._brings(candidates, _with(levels, index, 0), gain):
+                levels = _with(levels, index, 0)
+        for index in range(len(levels)):
             too_weak = 0
-            while levels[place] - too_weak > 1:
-                middle = _with(levels, place, (too_weak + levels[place] + 1) // 2)
-                if self._brings(ladders, middle, gain):
+            while levels[index] - too_weak > 1:
+                middle = _with(levels, index, (too_weak + levels[index] + 1) // 2)
+                if self._brings(candidates, middle, gain):
                     levels = middle
                 else:
-                    too_weak = middle[place]
-        advice = self._try(ladders, levels)
+                    too_weak = middle[index]
+        advice = self._try(candidates, levels)
         assert advice is not None
         return advice
 
-    def _brings(self, ladders: list[list[Hint]], levels: _Levels, gain: Effect) -> bool:
-        advice = self._try(ladders, levels)
+    def _brings(self, candidates: list[list[Hint]], levels: _Levels, gain: Effect) -> bool:
+        advice = self._try(candidates, levels)
         return advice is not None and gain in advice.gains
 
-    def _try(self, ladders: list[list[Hint]], levels: _Levels) -> Advice | None:
-        hints = tuple(str(ladder[level - 1]) for ladder, level in zip(ladders, levels, strict=True) if level)
+    def _try(self, candidates: list[list[Hint]], levels: _Levels) -> Advice | None:
+        hints = tuple(str(each[level - 1]) for each, level in zip(candidates, levels, strict=True) if level)
         if hints not in self._tried:
             if self.tries == self._max_tries:
                 self.cut_short = True
@@ -126,18 +128,18 @@ class Advisor:
 
 
 def _dimensions(report: Report, each_input: bool) -> dict[Hint, list[Place]]:
-    """What to try hints on, each as a hint with no values, with the places that it names."""
-    places = [place for function in report.functions for place in dynamic_dimensions(function)]
-    several = len({place.function for place in places}) > 1
+    """Map each dimension to try, written as a hint with no range, to the inputs that it covers."""
+    inputs = [place for function in report.functions for place in dynamic_dimensions(function)]
+    several = len({place.function for place in inputs}) > 1
     dimensions: dict[Hint, list[Place]] = {}
-    for place in sorted(places, key=lambda place: place.dimension or 0):
+    for place in sorted(inputs, key=lambda place: place.dimension or 0):
         own = Hint(place.function if several else None, place.argument, place.dimension)
         dimensions.setdefault(own if each_input else Hint(dimension=place.dimension), []).append(place)
     return dimensions
 
 
-def _with(levels: _Levels, place: int, level: int) -> _Levels:
-    return (*levels[:place], level, *levels[place + 1 :])
+def _with(levels: _Levels, index: int, level: int) -> _Levels:
+    return (*levels[:index], level, *levels[index + 1 :])
 
 
 def _advice(hints: Sequence[str], baseline: Report, report: Report) -> Advice:

@@ -1,4 +1,4 @@
-"""The arms that a command line stands for."""
+"""Expands a command line's repeated options into the arms of a comparison."""
 
 import itertools
 import shlex
@@ -18,9 +18,9 @@ _Item = tuple[str, str]
 
 
 class Axes(NamedTuple):
-    """Every combination of these is an arm. The first of each makes the baseline."""
+    """Holds the repeated options. Each combination is an arm, and the first combination is the baseline."""
 
-    spelled: Sequence[str] = ()
+    explicit: Sequence[str] = ()
     targets: Sequence[str] = ()
     pipelines: Sequence[str] = ()
     compiler_versions: Sequence[str] = ()
@@ -31,7 +31,7 @@ class Axes(NamedTuple):
 
 
 def expand(axes: Axes, common: CompileOptions) -> list[Arm]:
-    """Check the arms, and name them."""
+    """Return the arms, validated and named."""
     combinations = _combinations(axes)
     specs = {
         path: Path(path).read_bytes()
@@ -54,8 +54,8 @@ def _combinations(axes: Axes) -> list[list[_Item]]:
         [[("hint", hint) for hint in _words(text)] for text in axes.hint_sets],
         [[("flag", flag) for flag in _words(text)] for text in axes.flag_sets],
         [[("tuning-spec", path)] for path in axes.tuning_specs],
-        # Last, so that what an arm spells out replaces what the options say.
-        [list(_spelled(text)) for text in axes.spelled],
+        # Last, so that an explicit --arm overrides the other options.
+        [list(_parse_arm(text)) for text in axes.explicit],
     ]
     found = list(itertools.islice(itertools.product(*filter(None, choices)), MAX_ARMS + 1))
     if len(found) < 2:
@@ -75,7 +75,7 @@ def _words(text: str) -> list[str]:
         raise RequestError(f"{text!r}: {str(error).lower()}") from error
 
 
-def _spelled(text: str) -> Iterator[_Item]:
+def _parse_arm(text: str) -> Iterator[_Item]:
     for word in _words(text):
         key, equals, value = word.partition("=")
         key = key.replace("_", "-")

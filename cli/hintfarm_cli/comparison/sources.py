@@ -1,4 +1,4 @@
-"""The sources that a command line's files and manifests stand for."""
+"""Expands a command line's files and manifests into the sources of a comparison."""
 
 import os
 from collections import Counter

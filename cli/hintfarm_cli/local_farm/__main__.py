@@ -1,6 +1,6 @@
-"""The private farm's supervisor: `python -m hintfarm_cli.local_farm FOLDER`.
+"""Runs the private farm's supervisor: `python -m hintfarm_cli.local_farm FOLDER`.
 
-It writes one line to standard output, READY or why not, and then closes it.
+It writes one line to standard output, READY or the cause of the failure, and then closes it.
 """
 
 import os
@@ -8,9 +8,9 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from hintfarm._local_farm.home import Home
+from hintfarm._local_farm.directory import FarmDirectory
 from hintfarm._local_farm.launcher import READY, fingerprint
-from hintfarm_cli.local_farm.supervisor import DEFAULT_CACHE_SIZE, Plan, Supervisor
+from hintfarm_cli.local_farm.supervisor import DEFAULT_CACHE_SIZE, FarmConfig, Supervisor
 from hintfarm_core.errors import Error
 
 _IDLE_SECONDS = 600
@@ -24,18 +24,18 @@ def _tell_caller(line: str) -> None:
 
 
 def main() -> None:
-    home = Home(Path(sys.argv[1]))
+    directory = FarmDirectory(Path(sys.argv[1]))
     installed = fingerprint()
-    # Leave the caller, which might never collect this process.
+    # Detach from the caller, which might never reap this process.
     if os.fork():
         os._exit(0)
 
     def ready() -> None:
-        home.ready.write_text(installed)
+        directory.ready.write_text(installed)
         _tell_caller(READY)
 
-    plan = Plan(
-        listen=home.address,
+    config = FarmConfig(
+        listen=directory.address,
         cache_size=os.environ.get("HINTFARM_CACHE_SIZE") or DEFAULT_CACHE_SIZE,
         settings={
             "HINTFARM_EXIT_WHEN_IDLE": os.environ.get("HINTFARM_EXIT_WHEN_IDLE") or str(_IDLE_SECONDS),
@@ -45,10 +45,10 @@ def main() -> None:
         private=True,
     )
     try:
-        Supervisor(home, plan).run(ready)
+        Supervisor(directory, config).run(ready)
     except Error as error:
         _tell_caller(str(error))
-    # At once: the lock ends with this process, and `hintfarm stop` takes that as the end of the farm.
+    # Exit at once: the lock ends with this process, and `hintfarm stop` takes that as the end of the farm.
     os._exit(0)
 
 

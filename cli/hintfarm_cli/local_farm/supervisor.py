@@ -1,4 +1,4 @@
-"""Redis, a worker and a gateway as the children of one process, which none of them outlives."""
+"""Runs Redis, a worker and a gateway as child processes, and restarts any that dies. None outlives it."""
 
 import ctypes
 import fcntl
@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hintfarm._local_farm.home import Home
+from hintfarm._local_farm.directory import FarmDirectory
 from hintfarm._local_farm.launcher import find_redis
 from hintfarm_cli.text import parse_size
 from hintfarm_core.errors import RequestError, UnavailableError
@@ -25,12 +25,12 @@ from hintfarm_core.errors import RequestError, UnavailableError
 DEFAULT_CACHE_SIZE = "2GiB"
 
 _START_SECONDS = 120
-# A child that ends this often in a minute will not get better.
+# The supervisor gives up on a child that exits this often within a minute.
 _RESTARTS = 5
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
-class Plan(NamedTuple):
+class FarmConfig(NamedTuple):
     # HOST:PORT or unix:PATH.
     listen: str
     cache_size: str
@@ -56,60 +56,67 @@ class _StopRequested(Exception):
 
 
 class Supervisor:
-    def __init__(self, home: Home, plan: Plan) -> None:
-        self._home, self._plan = home, plan
-        self._data, self._scratch = home.folder / "redis", home.scratch
-        self._health = home.folder / "worker.health"
+    def __init__(self, directory: FarmDirectory, config: FarmConfig) -> None:
+        self._directory, self._config = directory, config
+        self._data, self._scratch = directory.folder / "redis", directory.scratch
+        self._health = directory.folder / "worker.health"
         self._stop_signals = 0
         self._prctl = ctypes.CDLL(None).prctl
         self._wakeups, self._waker = socket.socketpair()
         role = [sys.executable, "-P", "-m", "hintfarm"]
-        redis = f"--redis=unix://{home.redis_socket}"
+        redis = f"--redis=unix://{directory.redis_socket}"
         worker = [*role, "worker", redis, f"--scratch={self._scratch}", f"--health-file={self._health}"]
         self._redis = _Child("Redis", self._redis_command(), self._redis_answers)
         self._worker = _Child("the worker", worker, self._health.exists)
         self._gateway = _Child(
-            "the gateway", [*role, "gateway", redis, f"--listen={plan.listen}"], lambda: _accepts(plan.listen)
+            "the gateway",
+            [*role, "gateway", redis, f"--listen={config.listen}"],
+            lambda: _accepts(config.listen),
         )
 
     def run(self, on_ready: Callable[[], object]) -> None:
         """Run the farm until a signal, or until the gateway has been idle for its time."""
-        self._claim_home()
+        self._claim_directory()
         self._prctl(_PR_SET_CHILD_SUBREAPER, 1)
         self._listen_for_signals()
         try:
-            self._bring_up_redis()
+            self._start_redis()
             # A gateway that started sooner would serve, for a second, the cache of the last run's compiler.
-            self._bring_up(self._worker)
-            self._bring_up(self._gateway)
+            self._start(self._worker)
+            self._start(self._gateway)
             on_ready()
-            self._keep_up()
+            self._supervise()
         except _StopRequested:
             pass
         finally:
-            self._home.ready.unlink(missing_ok=True)
+            self._directory.ready.unlink(missing_ok=True)
             for child in (self._gateway, self._worker, self._redis):
-                self._end(child)
-            _end_orphans()
-            self._clear_home()
+                self._stop(child)
+            _kill_orphans()
+            self._clear_directory()
 
-    def _claim_home(self) -> None:
-        self._home.prepare()
+    def _claim_directory(self) -> None:
+        self._directory.prepare()
         try:
             # Never closed: the lock lasts as long as the process.
             fcntl.lockf(
-                os.open(self._home.lock, os.O_CREAT | os.O_WRONLY, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB
+                os.open(self._directory.lock, os.O_CREAT | os.O_WRONLY, 0o600), fcntl.LOCK_EX | fcntl.LOCK_NB
             )
         except (BlockingIOError, PermissionError):
             raise RequestError(
-                f"a farm already runs in {self._home.folder}; set HINTFARM_HOME to run another"
+                f"a farm already runs in {self._directory.folder}; set HINTFARM_HOME to run another"
             ) from None
-        self._clear_home()
-        if _accepts(self._plan.listen):
-            raise RequestError(f"another program listens on {self._plan.listen}")
+        self._clear_directory()
+        if _accepts(self._config.listen):
+            raise RequestError(f"another program listens on {self._config.listen}")
 
-    def _clear_home(self) -> None:
-        for path in (self._home.ready, self._home.gateway_socket, self._home.redis_socket, self._health):
+    def _clear_directory(self) -> None:
+        for path in (
+            self._directory.ready,
+            self._directory.gateway_socket,
+            self._directory.redis_socket,
+            self._health,
+        ):
             path.unlink(missing_ok=True)
         shutil.rmtree(self._scratch, ignore_errors=True)
 
@@ -122,7 +129,7 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGINT, count)
         signal.signal(signal.SIGTERM, count)
-        # nohup has it ignored.
+        # Under nohup, SIGHUP must stay ignored.
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
             signal.signal(signal.SIGHUP, count)
 
@@ -134,44 +141,42 @@ class Supervisor:
     def _redis_command(self) -> list[str]:
         settings = {
             "port": 0,
-            "unixsocket": self._home.redis_socket,
+            "unixsocket": self._directory.redis_socket,
             "unixsocketperm": 600,
             "dir": self._data,
             "appendonly": "yes",
             "save": "",
-            "maxmemory": parse_size(self._plan.cache_size),
+            "maxmemory": parse_size(self._config.cache_size),
             # Only cache entries have a time to live, so jobs are never evicted.
             "maxmemory-policy": "volatile-lru",
             "loglevel": "warning",
         }
-        return [
-            find_redis(),
-            *(word for name, value in settings.items() for word in (f"--{name}", str(value))),
-        ]
+        arguments = [word for name, value in settings.items() for word in (f"--{name}", str(value))]
+        return [find_redis(), *arguments]
 
     def _redis_answers(self) -> bool:
-        """It listens while it still loads its data, and answers PING only afterwards."""
+        """Send PING. Redis listens while it loads its data, but answers PING only afterwards."""
         with suppress(OSError), socket.socket(socket.AF_UNIX) as redis:
             redis.settimeout(1)
-            redis.connect(str(self._home.redis_socket))
+            redis.connect(str(self._directory.redis_socket))
             redis.sendall(b"PING\r\n")
             return redis.recv(64).startswith(b"+PONG")
         return False
 
-    def _bring_up_redis(self) -> None:
+    def _start_redis(self) -> None:
         had_data = self._data.exists()
         self._data.mkdir(exist_ok=True)
         try:
-            self._bring_up(self._redis)
+            self._start(self._redis)
         except UnavailableError:
-            if not (had_data and self._plan.private):
+            if not (had_data and self._config.private):
                 raise
             print("Redis could not load the cache; starting with an empty one", file=sys.stderr, flush=True)
-            self._end(self._redis)
+            self._stop(self._redis)
             shutil.rmtree(self._data)
-            self._bring_up_redis()
+            self._start_redis()
 
-    def _bring_up(self, child: _Child) -> None:
+    def _start(self, child: _Child) -> None:
         process = self._spawn(child)
         while not child.is_ready():
             self._sleep(0.01)
@@ -191,7 +196,7 @@ class Supervisor:
             if os.getppid() != supervisor:
                 os._exit(1)
 
-        environment = {**os.environ, **self._plan.settings}
+        environment = {**os.environ, **self._config.settings}
         environment.pop("HINTFARM_CACHE_REDIS", None)
         child.starts.append(time.monotonic())
         child.process = subprocess.Popen(
@@ -205,7 +210,7 @@ class Supervisor:
         )
         return child.process
 
-    def _keep_up(self) -> None:
+    def _supervise(self) -> None:
         children = (self._redis, self._worker, self._gateway)
         while not self._stop_signals:
             for child in children:
@@ -220,7 +225,7 @@ class Supervisor:
                     f"{child.name} ended with status {status}; starting it again", file=sys.stderr, flush=True
                 )
                 self._spawn(child)
-            # What a killed worker left behind has become this process's to collect.
+            # Reap the orphans of a killed worker, which this process has inherited.
             own = [child.process.pid for child in children if child.process]
             while (
                 ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -228,13 +233,13 @@ class Supervisor:
                 os.waitpid(ended.si_pid, 0)
             self._sleep(None)
 
-    def _end(self, child: _Child) -> None:
+    def _stop(self, child: _Child) -> None:
         if child.process is None:
             return
         child.process.terminate()
         child.process.send_signal(signal.SIGCONT)
-        end = time.monotonic() + self._plan.grace_seconds
-        # A second Ctrl-C means now.
+        end = time.monotonic() + self._config.grace_seconds
+        # A second Ctrl-C skips the grace period.
         while (
             child.process.poll() is None and self._stop_signals < 2 and (left := end - time.monotonic()) > 0
         ):
@@ -244,8 +249,8 @@ class Supervisor:
         child.process = None
 
 
-def _end_orphans() -> None:
-    """As a subreaper, this process inherits every descendant whose parent has ended."""
+def _kill_orphans() -> None:
+    """Kill the descendants whose parents have exited, which this process inherits as a subreaper."""
     import psutil
 
     while orphans := psutil.Process().children():

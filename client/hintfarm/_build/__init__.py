@@ -1,1 +1,1 @@
-"""Batch builds: from a manifest to a folder of artifacts and a lock file."""
+"""Builds a manifest into a folder of artifacts and a lock file."""

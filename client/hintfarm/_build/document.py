@@ -1,4 +1,4 @@
-"""A TOML document that is read key by key, and collects each mistake with its place."""
+"""Validates a TOML document key by key, and collects each error with its line number."""
 
 import re
 import tomllib
@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hintfarm._build.places import Place, Places, spell
+from hintfarm._build.line_index import KeyPath, LineIndex, format_key_path
 from hintfarm_core.errors import RequestError
 
 MANIFEST_BYTES = 16 * 2**20
-_MISTAKES_SHOWN = 20
+_ERRORS_SHOWN = 20
 _TYPE_NAMES = {
     str: "a string in quotes",
     bool: "true or false",
@@ -41,50 +41,50 @@ class Document:
             raise RequestError(f"{path}: its lists or tables are nested too deeply") from error
         except ValueError as error:
             raise RequestError(f"{path}: not a valid manifest: {error}{_quoted_line(text, error)}") from error
-        self._places = Places(text)
-        # In order and without repeats: a mistake in the defaults is met again by each table that uses them.
-        self._mistakes: dict[tuple[Place, str], object] = {}
+        self._lines = LineIndex(text)
+        # In order and without repeats: an error in the defaults is met again by each table that uses them.
+        self._errors: dict[tuple[KeyPath, str], object] = {}
 
-    def refuse(self, place: Place, cause: str, value: object = None) -> None:
-        self._mistakes[place, cause] = value
+    def add_error(self, key_path: KeyPath, cause: str, value: object = None) -> None:
+        self._errors[key_path, cause] = value
 
     @contextmanager
-    def at(self, place: Place, value: object = None) -> Iterator[None]:
-        """Note a RequestError from the block as a mistake at `place`, and go on after the block."""
+    def at(self, key_path: KeyPath, value: object = None) -> Iterator[None]:
+        """Record a RequestError from the block as an error at `key_path`, and go on after the block."""
         try:
             yield
         except RequestError as error:
-            self.refuse(place, str(error), value)
+            self.add_error(key_path, str(error), value)
 
-    def each(self, place: Place, value: object, parse: Callable[[str], T]) -> list[T]:
+    def each(self, key_path: KeyPath, value: object, parse: Callable[[str], T]) -> list[T]:
         """Parse a list of strings, or one string alone."""
         parsed = []
         for item in value if isinstance(value, list) else [value]:
-            with self.at(place, item):
+            with self.at(key_path, item):
                 parsed.append(parse(expect(item, str)))
         return parsed
 
-    def table(self, place: Place, value: object, keys: Collection[str] | None = None) -> dict[str, Any]:
-        """A table without its unknown keys."""
-        with self.at(place):
+    def table(self, key_path: KeyPath, value: object, keys: Collection[str] | None = None) -> dict[str, Any]:
+        """Return a table without its unknown keys, and record an error for each of those."""
+        with self.at(key_path):
             table = expect(value, dict)
             for key in table:
-                with self.at((*place, key)):
+                with self.at((*key_path, key)):
                     choose(key, table if keys is None else keys, "key")
             return {key: value for key, value in table.items() if keys is None or key in keys}
         return {}
 
-    def raise_mistakes(self) -> None:
+    def raise_errors(self) -> None:
         found = [
-            (self._places.line(place, value), place, cause)
-            for (place, cause), value in list(self._mistakes.items())[:_MISTAKES_SHOWN]
+            (self._lines.line(key_path, value), key_path, cause)
+            for (key_path, cause), value in list(self._errors.items())[:_ERRORS_SHOWN]
         ]
         lines = [
-            f"{self._path}{f':{line}' if line else ''}: {f'{spell(place)}: ' if place else ''}{cause}"
-            for line, place, cause in sorted(found, key=lambda mistake: mistake[0] or 0)
+            f"{self._path}{f':{line}' if line else ''}: {f'{format_key_path(key_path)}: ' if key_path else ''}{cause}"
+            for line, key_path, cause in sorted(found, key=lambda error: error[0] or 0)
         ]
-        if len(self._mistakes) > len(found):
-            lines.append(f"and {len(self._mistakes) - len(found)} more")
+        if len(self._errors) > len(found):
+            lines.append(f"and {len(self._errors) - len(found)} more")
         if lines:
             raise RequestError("\n".join(lines))
 
@@ -98,7 +98,7 @@ def expect(value: object, kind: type[T]) -> T:
 
 
 def choose(name: str, known: Collection[str], noun: str) -> str:
-    """Refuse a name that is not known, and offer the nearest that is."""
+    """Refuse a name that is not known, and suggest the nearest known one."""
     if name in known:
         return name
     import difflib
@@ -111,7 +111,7 @@ def choose(name: str, known: Collection[str], noun: str) -> str:
 
 
 def _quoted_line(text: str, error: ValueError) -> str:
-    """Escaped, so that a no-break space or a curly quote shows."""
-    place = re.search(r"at line (\d+), column \d+\)$", str(error))
-    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    """Return the line of a syntax error, escaped so that a no-break space or a curly quote shows."""
+    found = re.search(r"at line (\d+), column \d+\)$", str(error))
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
     return f": {line[:120]!a}" if line else ""

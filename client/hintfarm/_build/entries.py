@@ -1,4 +1,4 @@
-"""What a manifest asks for."""
+"""Models a parsed manifest: its [[build]] tables, and the entries that they expand to."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ LOCK_FILE = "hintfarm.lock"
 
 
 class Entry(NamedTuple):
-    """One source under one hint set and one flag set. Each of its targets gives one output."""
+    """Describes one source under one hint set and one flag set. Each of its targets gives one output."""
 
     # Folders joined by `/`. An output lies in `name/target`.
     name: str
@@ -30,7 +30,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Build:
-    """One [[build]] table, which stands for the product of its sources, variants and targets."""
+    """Holds one [[build]] table, which expands to the product of its sources, variants and targets."""
 
     name: str
     sources: list[Source]
@@ -53,7 +53,7 @@ class Manifest:
     builds: list[Build]
 
     def entries(self) -> Iterator[Entry]:
-        """Made one at a time, in the manifest's order. No source is read."""
+        """Yield the entries in the manifest's order, without reading any source."""
         for build in self.builds:
             yield from build.entries()
 
@@ -66,7 +66,7 @@ class Manifest:
 
 
 def check_name(name: str) -> str:
-    """Refuse a name that would not stay inside the output folder, or clear of the build's own files."""
+    """Refuse a name that would escape the output folder, or clash with the build's own files."""
     parts = name.split("/")
     if not name.isprintable():
         raise RequestError(f"{name!r} cannot name an output: it has an invisible character")

@@ -1,4 +1,4 @@
-"""A build's output folder."""
+"""Saves, verifies and removes the files in a build's output folder."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -18,8 +18,8 @@ def save(root: Path, record: Record, result: Result) -> None:
     result.save(root / record.folder)
 
 
-def faults(root: Path, record: Record) -> Iterator[str]:
-    """How the files of an output that compiled differ from its record."""
+def mismatches(root: Path, record: Record) -> Iterator[str]:
+    """Yield each way in which the files of a compiled output differ from its record."""
     folder = root / record.folder
     if not (folder / REPORT).is_file():
         yield f"{REPORT} is missing"

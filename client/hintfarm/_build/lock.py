@@ -1,4 +1,4 @@
-"""The lock file: what went into each output, and what came out.
+"""Reads and writes the lock file, which records the inputs and the artifacts of each output.
 
 It is TOML with one [[output]] table for each output, sorted by folder, and is read and written a table at
 a time. It holds no time, host or path outside the output folder, so equal builds give equal bytes.
@@ -21,11 +21,11 @@ _JSON = json.JSONEncoder(ensure_ascii=False)
 
 
 class Record(NamedTuple):
-    """One output. Digests are SHA-256. A field that is empty or false is left out of the file."""
+    """Describes one output. Digests are SHA-256. A field that is empty or false is left out of the file."""
 
     name: str = ""
     target: str = ""
-    # What went in.
+    # The inputs.
     source: str = ""
     pipeline: str = ""
     hints: list[str] = []  # noqa: RUF012
@@ -36,7 +36,7 @@ class Record(NamedTuple):
     compiler_version: str = ""
     compiler_build: str = ""
     pipeline_revision: str = ""
-    # What came out. Of a failure only the kind, since its message may hold a time or an address.
+    # The results. Only a failure's kind is kept, since its message may hold a time or an address.
     failure: str = ""
     kernels: list[str] = []  # noqa: RUF012
     artifacts: dict[str, str] = {}  # noqa: RUF012
@@ -66,7 +66,7 @@ class Record(NamedTuple):
 
 
 def planned(entry: Entry, target: str, source_sha256: str, compiler: Compiler) -> Record:
-    """The record of an output that is yet to be compiled."""
+    """Return the record of an output that is yet to be compiled."""
     options = entry.options
     return Record(
         name=entry.name,

@@ -1,4 +1,4 @@
-"""Reads a manifest, and finds its mistakes before anything is compiled."""
+"""Reads a manifest, and finds its errors before anything is compiled."""
 
 from collections.abc import Callable
 from itertools import product
@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from hintfarm._build.document import Document, choose, expect
 from hintfarm._build.entries import Build, Manifest, check_name
-from hintfarm._build.places import Place
+from hintfarm._build.line_index import KeyPath
 from hintfarm._build.sources import Source, match, readable_size
 from hintfarm_core.errors import RequestError
 from hintfarm_core import limits
@@ -30,33 +30,33 @@ T = TypeVar("T")
 
 
 def read_manifest(path: Path, output: Path | None = None) -> Manifest:
-    """Raise one RequestError that lists the mistakes, or give the manifest. Globs leave `output` alone."""
+    """Return the manifest, or raise one RequestError that lists its errors. Globs skip `output`."""
     document = Document(path)
     _check_version(document)
     reader = _Reader(document, path.parent, output)
     manifest = Manifest([_Table(reader, index, table).build() for index, table in enumerate(reader.tables)])
-    document.raise_mistakes()
+    document.raise_errors()
     if manifest.output_count > OUTPUTS:
-        document.refuse((), f"it asks for {manifest.output_count:,} outputs, and the limit is {OUTPUTS:,}")
+        document.add_error((), f"it asks for {manifest.output_count:,} outputs, and the limit is {OUTPUTS:,}")
     else:
         _check_collisions(document, manifest)
-    document.raise_mistakes()
+    document.raise_errors()
     return manifest
 
 
 def _check_version(document: Document) -> None:
     version = document.root.get("format_version")
     if version is None:
-        document.refuse((), f"start the manifest with the line: format_version = {FORMAT_VERSION}")
+        document.add_error((), f"start the manifest with the line: format_version = {FORMAT_VERSION}")
     elif type(version) is not int or version != FORMAT_VERSION:
         cause = f"this hintfarm reads only format_version = {FORMAT_VERSION}, not {version!r:.40}"
-        document.refuse(("format_version",), cause)
-        # The other keys of another format are not mistakes.
-        document.raise_mistakes()
+        document.add_error(("format_version",), cause)
+        # The other keys of another format are not errors.
+        document.raise_errors()
 
 
 class _Reader:
-    """What the [[build]] tables of one manifest share."""
+    """Reads the defaults and the named sets, which the [[build]] tables share."""
 
     def __init__(self, document: Document, folder: Path, output: Path | None) -> None:
         self.document, self.folder, self.output = document, folder, output
@@ -64,13 +64,13 @@ class _Reader:
         for key in root.keys() - _TOP_KEYS:
             tables = "[defaults] or [[build]]" if key in _DEFAULT_KEYS else "[[build]]"
             named = f"; named sets go under [{key[:-1]}_sets]" if key in ("hints", "flags") else ""
-            document.refuse((key,), f"it belongs under {tables}{named}")
+            document.add_error((key,), f"it belongs under {tables}{named}")
         self.defaults = document.table(("defaults",), root.get("defaults", {}), _DEFAULT_KEYS)
         self.hint_sets = self._sets(root, "hint_sets", _hint)
         self.flag_sets = self._sets(root, "flag_sets", parse_flag)
         self.tables: list[object] = root.get("build", [])
         if not isinstance(self.tables, list) or not self.tables:
-            document.refuse(("build",), "list the work in [[build]] tables, with two brackets")
+            document.add_error(("build",), "list the work in [[build]] tables, with two brackets")
             self.tables = []
 
     def _sets(self, root: dict[str, Any], key: str, parse: Callable[[str], str]) -> dict[str, list[str]]:
@@ -83,18 +83,18 @@ class _Reader:
 
 
 class _Table:
-    """One [[build]] table over the defaults."""
+    """Reads one [[build]] table, with the defaults filled in."""
 
     def __init__(self, reader: _Reader, index: int, table: object) -> None:
         self._reader, self._document = reader, reader.document
-        self._here: Place = ("build", index)
+        self._here: KeyPath = ("build", index)
         self._own = self._document.table(self._here, table, _BUILD_KEYS)
         self._values = reader.defaults | self._own
 
     def build(self) -> Build:
         for key in ("sources", "targets"):
             if self._values.get(key, []) == []:
-                self._document.refuse(self._place(key), f"name at least one of `{key}`")
+                self._document.add_error(self._key_path(key), f"name at least one of `{key}`")
         spec = self._one("tuning_spec", lambda value: self._tuning_spec(expect(value, str)), None)
         return Build(
             name=self._one("name", lambda value: check_name(expect(value, str)), ""),
@@ -105,22 +105,22 @@ class _Table:
             timeout_seconds=self._one("timeout", _seconds, 0.0),
         )
 
-    def _place(self, key: str) -> Place:
+    def _key_path(self, key: str) -> KeyPath:
         return ("defaults", key) if key in self._values and key not in self._own else (*self._here, key)
 
     def _one(self, key: str, parse: Callable[[object], T], default: T) -> T:
-        with self._document.at(self._place(key)):
+        with self._document.at(self._key_path(key)):
             if key in self._values:
                 return parse(self._values[key])
         return default
 
     def _each(self, key: str, parse: Callable[[str], T]) -> list[T]:
-        return self._document.each(self._place(key), self._values.get(key, []), parse)
+        return self._document.each(self._key_path(key), self._values.get(key, []), parse)
 
     def _targets(self) -> tuple[str, ...]:
         targets = tuple(dict.fromkeys(self._each("targets", lambda text: parse_target(text).name)))
         if len(targets) > limits.TARGETS:
-            self._document.refuse(self._place("targets"), f"a table may have {limits.TARGETS} targets")
+            self._document.add_error(self._key_path("targets"), f"a table may have {limits.TARGETS} targets")
         return targets
 
     def _sources(self) -> list[Source]:
@@ -139,7 +139,7 @@ class _Table:
                     f"{pattern!r} matches no file{' that is not excluded' if excluded else ''}"
                 )
             for source in found:
-                with self._document.at(self._place("sources"), pattern):
+                with self._document.at(self._key_path("sources"), pattern):
                     sources.setdefault(source.path, _checked(source))
 
         self._each("sources", add)
@@ -207,7 +207,7 @@ def _checked(source: Source) -> Source:
 
 
 def _check_collisions(document: Document, manifest: Manifest) -> None:
-    """No two outputs share a folder or lie in one another, also where the file system ignores case."""
+    """Check that no two outputs share a folder or are nested, even if the file system ignores case."""
     owners: dict[str, int] = {}
     advice = "give the tables a `name` each, or match the files with a glob that spans their folders"
     for index, build in enumerate(manifest.builds):
@@ -215,12 +215,12 @@ def _check_collisions(document: Document, manifest: Manifest) -> None:
             for folder in (f"{entry.name}/{target}" for target in entry.targets):
                 if (other := owners.get(folder.casefold())) is not None:
                     also = "two of its sources" if other == index else f"it and build[{other + 1}]"
-                    document.refuse(("build", index), f"{also} would both write {folder!r}; {advice}")
+                    document.add_error(("build", index), f"{also} would both write {folder!r}; {advice}")
                 owners[folder.casefold()] = index
     for folder, index in owners.items():
         outer = folder
         while outer := outer.rpartition("/")[0]:
             if outer in owners:
-                document.refuse(
+                document.add_error(
                     ("build", index), f"{folder!r} would lie inside the output {outer!r}; {advice}"
                 )

@@ -1,4 +1,4 @@
-"""What became of one output."""
+"""Describes the outcome of one output of a build."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -24,7 +24,7 @@ class Status(StrEnum):
 class Output(NamedTuple):
     status: Status
     record: Record
-    # These two are set where the farm was asked.
+    # These two are set only if the farm was called for this output.
     source: Path | None = None
     result: TargetResult | None = None
     differences: Sequence[str] = ()

@@ -1,63 +1,60 @@
-"""A build, and a check of what a build would change."""
+"""Runs a build, or checks what a build would change."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
 from hintfarm._build import folder
-from hintfarm._build.asking import Asker
+from hintfarm._build.compiler import ManifestCompiler
 from hintfarm._build.entries import LOCK_FILE
-from hintfarm._build.ledger import JOURNAL_FILE, Ledger
+from hintfarm._build.journal import JOURNAL_FILE, Journal
 from hintfarm._build.lock import Record, read_lock
 from hintfarm._build.outputs import Output, Status
 
 OnOutput = Callable[[Output], None]
 
 
-def build(asker: Asker, root: Path, on_output: OnOutput) -> None:
+def build(compiler: ManifestCompiler, root: Path, on_output: OnOutput) -> None:
     """Bring `root` and its lock file up to date. An interrupted build leaves a journal for the next."""
     root.mkdir(parents=True, exist_ok=True)
-    with closing(Ledger(root / JOURNAL_FILE)) as ledger:
-        ledger.start(_locked(root), asker.manifest.folders())
-        # First, since where case is ignored a stale folder may be a wanted one by another spelling.
-        for record in ledger.records(wanted=False):
+    with closing(Journal(root / JOURNAL_FILE)) as journal:
+        journal.start(_locked(root), compiler.manifest.folders())
+        # Remove first: if the file system ignores case, a stale folder may be the same as a wanted one.
+        for record in journal.records(wanted=False):
             folder.remove(root, record)
             on_output(Output(Status.REMOVED, record))
 
         def needed(planned: Record) -> bool:
-            earlier = ledger.get(planned.folder) if asker.cache else None
-            if (
-                not earlier
-                or earlier.failure
-                or earlier.inputs() != planned
-                or any(folder.faults(root, earlier))
-            ):
+            earlier = journal.get(planned.folder) if compiler.cache else None
+            if not earlier or earlier.failure or earlier.inputs() != planned:
+                return True
+            if any(folder.mismatches(root, earlier)):
                 return True
             on_output(Output(Status.UP_TO_DATE, earlier))
             return False
 
-        with closing(asker.results(needed, download=True)) as results:
+        with closing(compiler.results(needed, download=True)) as results:
             for record, source, result in results:
                 folder.save(root, record, result)
-                ledger.put(record)
+                journal.put(record)
                 status = Status.CACHED if result.cached else Status.COMPILED
                 on_output(Output(status if result.ok else Status.FAILED, record, source, result.proto))
-        folder.write_lock(root, ledger.records(wanted=True))
+        folder.write_lock(root, journal.records(wanted=True))
     (root / JOURNAL_FILE).unlink(missing_ok=True)
 
 
-def check(asker: Asker, root: Path, on_output: OnOutput, *, files: bool) -> None:
+def check(compiler: ManifestCompiler, root: Path, on_output: OnOutput, *, files: bool) -> None:
     """Compare what the farm gives with the lock file, and if asked the files too. Nothing is written."""
-    with closing(Ledger(None)) as ledger:
-        ledger.start(_locked(root), asker.manifest.folders())
-        for record in ledger.records(wanted=False):
+    with closing(Journal(None)) as journal:
+        journal.start(_locked(root), compiler.manifest.folders())
+        for record in journal.records(wanted=False):
             on_output(Output(Status.REMOVED, record, differences=["it is no longer in the manifest"]))
-        with closing(asker.results(lambda record: True, download=False)) as results:
+        with closing(compiler.results(lambda record: True, download=False)) as results:
             for record, source, result in results:
-                locked = ledger.get(record.folder)
+                locked = journal.get(record.folder)
                 differences = list(_differences(locked, record))
                 if files and result.ok and not differences:
-                    differences = list(folder.faults(root, record))
+                    differences = list(folder.mismatches(root, record))
                 status = Status.DIFFERS if differences else Status.UP_TO_DATE
                 status = status if result.ok else Status.FAILED
                 on_output(Output(status, record, source, result.proto, differences))

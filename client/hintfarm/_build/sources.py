@@ -1,4 +1,4 @@
-"""From a manifest's paths and globs to files, and the names that their outputs get."""
+"""Expands a manifest's paths and globs to files, and derives the names of their outputs."""
 
 import glob
 import os
@@ -21,7 +21,7 @@ class Source(NamedTuple):
 
 
 def match(pattern: str, folder: Path, output: Path | None = None) -> Iterator[Source]:
-    """The files that a path or glob names, in sorted order. A glob does not look into `output`."""
+    """Yield the files that a path or glob names, in sorted order. A glob does not look into `output`."""
     if not pattern or not pattern.isprintable():
         raise RequestError(f"{pattern!r} is not a path; write / between folders")
     parts = PurePath(pattern).parts
@@ -45,7 +45,7 @@ def match(pattern: str, folder: Path, output: Path | None = None) -> Iterator[So
 
 
 def readable_size(path: str) -> int:
-    """The size of a file that can be read."""
+    """Return a file's size, or raise RequestError if the file cannot be read."""
     try:
         status = os.stat(path)
     except OSError as error:

@@ -1,1 +1,1 @@
-"""A whole farm on one machine: the private farm that a caller starts for itself, and `hintfarm serve`."""
+"""Finds, starts and stops the private farm, which runs on the caller's own machine."""

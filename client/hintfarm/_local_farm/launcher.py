@@ -1,4 +1,4 @@
-"""Starting, replacing and stopping the private farm, from a caller's side."""
+"""Starts, replaces and stops the private farm on behalf of a caller."""
 
 import fcntl
 import hashlib
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from hintfarm._local_farm.home import Home
+from hintfarm._local_farm.directory import FarmDirectory
 from hintfarm_core.errors import UnavailableError
 
 _SERVER_PACKAGES = ("hintfarm_gateway", "hintfarm_pipelines", "hintfarm_store", "hintfarm_workers")
@@ -29,39 +29,42 @@ _STOP_SECONDS = 20
 
 
 class NoRedisError(UnavailableError):
-    """A farm cannot run on this machine, though its compiler can."""
+    """Redis is not installed, so this machine can compile but cannot run a farm."""
 
 
-def ensure_running(home: Home, *, replace: bool = True) -> None:
-    """Start the farm unless it runs. With `replace`, one that runs other code or settings gives way."""
+def ensure_running(directory: FarmDirectory, *, replace: bool = True) -> None:
+    """Start the farm unless it runs. With `replace`, restart one that has other code or settings."""
     wanted = fingerprint()
-    home.prepare()
+    directory.prepare()
 
     def usable() -> bool:
-        serving = home.serving()
+        serving = directory.running_fingerprint()
         return serving == wanted if replace else serving is not None
 
     if usable():
         return
-    with _turn(home):
-        # It may be on its way out, or be starting its gateway again.
-        _wait(lambda: home.serving() is not None or home.supervisor() is None, _STOP_SECONDS)
+    with _caller_lock(directory):
+        # The farm may be shutting down, or restarting its gateway.
+        _wait(
+            lambda: directory.running_fingerprint() is not None or directory.supervisor_pid() is None,
+            _STOP_SECONDS,
+        )
         if not usable():
             find_redis()
-            _stop(home)
-            _start(home)
+            _stop(directory)
+            _start(directory)
 
 
-def stop(home: Home) -> bool:
-    """End the farm, and say whether it was running."""
-    if not home.folder.is_dir():
+def stop(directory: FarmDirectory) -> bool:
+    """Stop the farm, and return whether it was running."""
+    if not directory.folder.is_dir():
         return False
-    with _turn(home):
-        return _stop(home)
+    with _caller_lock(directory):
+        return _stop(directory)
 
 
 def fingerprint() -> str:
-    """Changes with the installed code, the compiler or a setting. Each command asks, so it opens no file."""
+    """Hash the installed code, the compiler and the settings. It runs often, so it opens no file."""
     parts: list[object] = [[os.environ.get(name) for name in _SETTINGS]]
     for package in ("hintfarm", "hintfarm_cli", "hintfarm_core", *_SERVER_PACKAGES, "iree"):
         spec = find_spec(package)
@@ -99,22 +102,22 @@ def _sources(folder: str, *, deep: bool = True) -> Iterator[tuple[str, int, int]
 
 
 @contextmanager
-def _turn(home: Home) -> Iterator[None]:
-    """Callers start and stop the farm one at a time."""
-    with (home.folder / "callers.lock").open("w") as file:
+def _caller_lock(directory: FarmDirectory) -> Iterator[None]:
+    """Let only one caller at a time start or stop the farm."""
+    with (directory.folder / "callers.lock").open("w") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
 
 
-def _start(home: Home) -> None:
+def _start(directory: FarmDirectory) -> None:
     import subprocess
 
     environment = {k: v for k, v in os.environ.items() if k in _SETTINGS or not k.startswith("HINTFARM_")}
     with suppress(FileNotFoundError):
-        home.log.replace(home.log.with_suffix(".log.1"))
-    with home.log.open("ab") as log:
+        directory.log.replace(directory.log.with_suffix(".log.1"))
+    with directory.log.open("ab") as log:
         answer = subprocess.run(
-            [sys.executable, "-P", "-m", "hintfarm_cli.local_farm", home.folder],
+            [sys.executable, "-P", "-m", "hintfarm_cli.local_farm", directory.folder],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,
@@ -122,28 +125,28 @@ def _start(home: Home) -> None:
             start_new_session=True,
         ).stdout.decode()
     if answer.strip() != READY:
-        last_lines = home.log.read_text(errors="replace").strip().splitlines()[-4:]
+        last_lines = directory.log.read_text(errors="replace").strip().splitlines()[-4:]
         cause = answer.strip() or "its supervisor ended"
         raise UnavailableError(
-            "\n  ".join([f"the private farm did not start: {cause}; {home.log} ends:", *last_lines])
+            "\n  ".join([f"the private farm did not start: {cause}; {directory.log} ends:", *last_lines])
         )
 
 
-def _stop(home: Home) -> bool:
-    pid = home.supervisor()
+def _stop(directory: FarmDirectory) -> bool:
+    pid = directory.supervisor_pid()
     if pid is None:
         return False
     if pid == 0:
         raise UnavailableError(
-            f"another machine or container runs the farm in {home.folder}; set HINTFARM_HOME"
+            f"another machine or container runs the farm in {directory.folder}; set HINTFARM_HOME"
         )
     with suppress(ProcessLookupError):
         os.kill(pid, signal.SIGTERM)
         os.kill(pid, signal.SIGCONT)
-        if not _wait(lambda: home.supervisor() != pid, _STOP_SECONDS):
+        if not _wait(lambda: directory.supervisor_pid() != pid, _STOP_SECONDS):
             # Its children die with it.
             os.kill(pid, signal.SIGKILL)
-            _wait(lambda: home.supervisor() != pid, _STOP_SECONDS)
+            _wait(lambda: directory.supervisor_pid() != pid, _STOP_SECONDS)
     return True
 
 

@@ -1,11 +1,11 @@
-"""Builds a Comparison in pieces, as its sources end."""
+"""Builds a Comparison incrementally, as its sources finish."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from hintfarm_core.comparison import gates, metrics, plan
 from hintfarm_core.comparison.pairing import match_kernels
-from hintfarm_core.comparison.summary import ArmTally
+from hintfarm_core.comparison.summary import ArmStatistics
 from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_ASSEMBLY, ARTIFACT_KIND_LOWERED_MLIR
 from hintfarm_core.v1.compare_pb2 import (
     ArmResult,
@@ -19,19 +19,19 @@ from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.kernel_report_pb2 import HintReport, KernelReport
 
 FORMAT_VERSION = 1
-# A failure may come with thousands. Compile gives them all.
+# A failure may have thousands of diagnostics. The Compile RPC returns them all.
 DIAGNOSTICS = 20
 
 
 class Builder:
-    """Checks a request, and gives its result as rows: Comparisons that merge into the whole."""
+    """Validates a request, and yields its result as rows: partial Comparisons that merge into the whole."""
 
     def __init__(self, request: CompareRequest) -> None:
         plan.check_shape(request)
         self._request = request
         self._arms = plan.named_arms(request.arms)
         self._gates = gates.parse_gates(request.fail_on)
-        self._tallies = {arm: ArmTally(arm) for arm in range(1, len(self._arms))}
+        self._statistics = {arm: ArmStatistics(arm) for arm in range(1, len(self._arms))}
 
     def head(self) -> Iterator[Comparison]:
         yield Comparison(
@@ -41,27 +41,27 @@ class Builder:
         )
         for arm in self._arms:
             yield Comparison(arms=[arm])
-        for place, source in enumerate(self._request.sources):
-            yield Comparison(sources=[source.name or f"source {place}"])
+        for index, source in enumerate(self._request.sources):
+            yield Comparison(sources=[source.name or f"source {index}"])
 
     def source(self, source: int, results: Sequence[TargetResult]) -> Iterator[Comparison]:
-        """The rows of one source, from its result under each arm."""
+        """Yield the rows of one source, given its result under each arm."""
         for arm, result in enumerate(results):
             yield Comparison(results=[_arm_result(source, arm, result)])
-        for arm, tally in self._tallies.items():
+        for arm, statistics in self._statistics.items():
             for pair in self._pairs(results[0], results[arm]):
                 pair.source, pair.arm = source, arm
-                tally.add(pair)
+                statistics.add(pair)
                 yield Comparison(pairs=[pair], violations=gates.pair_violations(self._gates, pair))
 
     def tail(self) -> Iterator[Comparison]:
-        summaries = [tally.summary() for tally in self._tallies.values()]
+        summaries = [statistics.summary() for statistics in self._statistics.values()]
         yield Comparison(violations=gates.summary_violations(self._gates, summaries))
         for summary in summaries:
             yield Comparison(summaries=[summary])
 
     def _pairs(self, baseline: TargetResult, result: TargetResult) -> Iterator[KernelPair]:
-        left, right = _Sides(baseline), _Sides(result)
+        left, right = _KernelArtifacts(baseline), _KernelArtifacts(result)
         for old, new, pairing in match_kernels(baseline.report.kernels, result.report.kernels):
             pair = KernelPair(
                 baseline=left.of(old),
@@ -70,14 +70,14 @@ class Builder:
                 changes=metrics.changes(old, new),
             )
             if old is not None and new is not None:
-                # A symbol holds a hash of its dispatch, so equal code can lie in unequal files.
+                # A symbol holds a hash of its dispatch, so files can differ though their code is equal.
                 pair.binaries_equal = bool(old.code_sha256) and old.code_sha256 == new.code_sha256
                 pair.small = old.instructions.total < self._request.min_instructions
                 pair.hints.extend(_hint_changes(old, new))
             yield pair
 
 
-class _Sides:
+class _KernelArtifacts:
     """Finds the artifacts of a result's kernels."""
 
     def __init__(self, result: TargetResult) -> None:
@@ -103,6 +103,13 @@ class _Sides:
         )
 
 
+def sort_rows(comparison: Comparison) -> None:
+    """Put the rows in the order of the request, whichever source finished first."""
+    comparison.results.sort(key=lambda row: (row.source, row.arm))
+    comparison.pairs.sort(key=lambda row: (row.source, row.arm))
+    comparison.violations.sort(key=lambda row: (not row.HasField("source"), row.source, row.arm))
+
+
 def _arm_result(source: int, arm: int, result: TargetResult) -> ArmResult:
     report = result.report
     stages = [*report.stages, *(stage for kernel in report.kernels for stage in kernel.stages)]
@@ -123,7 +130,7 @@ def _arm_result(source: int, arm: int, result: TargetResult) -> ArmResult:
 
 def _hint_changes(old: KernelReport, new: KernelReport) -> Iterator[HintChange]:
     if old.constant_count != new.constant_count:
-        return  # The same ordinal is then not the same value.
+        return  # The same ordinal then refers to different values.
     before, after = ({tuple(h.constants): h for h in kernel.hints if h.constants} for kernel in (old, new))
     for constants in sorted(before | after):
         was, now = before.get(constants, HintReport()), after.get(constants, HintReport())

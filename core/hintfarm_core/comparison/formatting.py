@@ -1,4 +1,4 @@
-"""How a comparison's numbers read."""
+"""Formats a comparison's numbers."""
 
 from hintfarm_core.v1.compare_pb2 import MetricChange
 
@@ -14,7 +14,7 @@ def percent(value: float) -> str:
 
 
 def sides_text(change: MetricChange) -> str:
-    """`96 → 80`, one number for no change, or `96 | 80` for figures that cannot be compared."""
+    """Return `96 → 80`, one number for no change, or `96 | 80` for values that cannot be compared."""
     old = number(change.baseline) if change.HasField("baseline") else "-"
     new = number(change.value) if change.HasField("value") else "-"
     if not change.HasField("delta"):

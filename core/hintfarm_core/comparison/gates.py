@@ -1,4 +1,4 @@
-"""The thresholds of `--fail-on`."""
+"""Parses the gates of `--fail-on`, and finds the kernels and arms that violate them."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ LOST_HINT, UNPAIRED, BINARY = _EVENTS = ("lost-hint", "unpaired", "binary")
 _METRIC_GATE = re.compile(
     r"(?P<geomean>geomean:)?(?P<metric>[a-z_]+)(=(?P<allowed>\d{1,12}(\.\d{1,6})?)(?P<percent>%)?)?", re.A
 )
-# A healthy kernel has none of these, so one that has is worse even with nothing to compare it to.
+# A healthy kernel has none of these, so any counts as a regression even with no baseline.
 _NORMALLY_ZERO = ("spills", "scratch_bytes")
 
 
@@ -55,7 +55,7 @@ def _parse_gate(written: str) -> Gate:
 
 def pair_violations(gates: Sequence[Gate], pair: KernelPair) -> Iterator[Violation]:
     for gate in gates:
-        if message := _broken(gate, pair):
+        if message := _violation(gate, pair):
             name = pair.baseline.name or pair.kernel.name
             yield Violation(gate=gate.text, arm=pair.arm, source=pair.source, kernel=name, message=message)
 
@@ -76,7 +76,7 @@ def summary_violations(gates: Sequence[Gate], summaries: Sequence[ArmSummary]) -
                 yield Violation(gate=gate.text, arm=arm, message=message)
 
 
-def _broken(gate: Gate, pair: KernelPair) -> str | None:
+def _violation(gate: Gate, pair: KernelPair) -> str | None:
     if gate.text == UNPAIRED and not pair.pairing:
         return "only the baseline has this kernel" if pair.HasField("baseline") else "the baseline lacks it"
     if gate.text == BINARY and pair.pairing and not pair.binaries_equal:
@@ -107,7 +107,7 @@ def _lost_hints(pair: KernelPair) -> str | None:
     if lost:
         more = f" and {len(lost) - 1} more" if lost[1:] else ""
         return f"the backend no longer gets the hint on {lost[0]}{more}"
-    # Where the constants differ, or the value is none, only the counts can tell.
+    # Where the constants differ, or the hinted value is no constant, only the counts show a loss.
     delivered, dropped = find_change(pair, "hints_delivered"), find_change(pair, "hints_dropped")
     if delivered and dropped and delivered.delta < 0 < dropped.delta:
         return f"hints delivered {change_text(delivered)}, dropped {change_text(dropped)}"

@@ -1,4 +1,4 @@
-"""The figures that a comparison reads from a kernel's report."""
+"""Reads a kernel's metrics from its report, and computes how they differ between two kernels."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -58,11 +58,11 @@ METRICS = {
         "compile seconds", lambda k: sum(stage.seconds for stage in k.stages), across_backends=True
     ),
 }
-_PLACES = {name: place for place, name in enumerate(METRICS)}
+_ORDER = {name: index for index, name in enumerate(METRICS)}
 
 
 def better(metric: str) -> int:
-    """The sign of a change for the better."""
+    """Return the sign of an improvement: LOWER, HIGHER or NEITHER."""
     return METRICS[metric].better if metric in METRICS else NEITHER
 
 
@@ -71,7 +71,7 @@ def title(metric: str) -> str:
 
 
 def metric_order(metric: str) -> tuple[int, str]:
-    return _PLACES.get(metric, len(_PLACES)), metric
+    return _ORDER.get(metric, len(_ORDER)), metric
 
 
 def backend_of(kernel: KernelReport) -> str:
@@ -79,8 +79,8 @@ def backend_of(kernel: KernelReport) -> str:
 
 
 def changes(baseline: KernelReport | None, kernel: KernelReport | None) -> list[MetricChange]:
-    """Every figure of either kernel, subtracted where that means something."""
-    before, after = _figures(baseline), _figures(kernel)
+    """Return every metric of either kernel, with its delta where the two values are comparable."""
+    before, after = _values(baseline), _values(kernel)
     alike = baseline is not None and kernel is not None and backend_of(baseline) == backend_of(kernel)
     rows = []
     for name in sorted(before | after, key=metric_order):
@@ -99,9 +99,9 @@ def changes(baseline: KernelReport | None, kernel: KernelReport | None) -> list[
     return rows
 
 
-def _figures(kernel: KernelReport | None) -> dict[str, float]:
+def _values(kernel: KernelReport | None) -> dict[str, float]:
     if kernel is None:
         return {}
     amd = backend_of(kernel) == ROCDL
-    figures = {name: metric.read(kernel) for name, metric in METRICS.items() if amd or not metric.rocdl_only}
-    return figures | {MIX + name: count for name, count in kernel.instructions.classes.items()}
+    values = {name: metric.read(kernel) for name, metric in METRICS.items() if amd or not metric.rocdl_only}
+    return values | {MIX + name: count for name, count in kernel.instructions.classes.items()}

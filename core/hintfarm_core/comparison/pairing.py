@@ -1,4 +1,4 @@
-"""Which kernel of one arm computes what a kernel of another does."""
+"""Pairs each kernel of one arm with the kernel of another arm that computes the same thing."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -14,7 +14,7 @@ from hintfarm_core.v1.compare_pb2 import (
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 
 Kernels = Sequence[KernelReport]
-_ByPlace = dict[int, KernelReport]
+_ByIndex = dict[int, KernelReport]
 
 
 class Match(NamedTuple):
@@ -24,14 +24,14 @@ class Match(NamedTuple):
 
 
 def match_kernels(baseline: Kernels, arm: Kernels) -> list[Match]:
-    """Give every kernel of both arms at least once, in the baseline's order.
+    """Return every kernel of both arms at least once, in the baseline's order.
 
     Each kernel chooses its likeliest counterpart, and every choice is a pair. So where one arm shares a
-    kernel among dispatches that the other compiles apart, each of those pairs with the shared one.
+    kernel among dispatches that the other compiles separately, each of those pairs with the shared one.
     """
     found: dict[tuple[int, int], Pairing.ValueType] = {}
     lefts, rights = dict(enumerate(baseline)), dict(enumerate(arm))
-    for pairing, keys in _EVIDENCE:
+    for pairing, keys in _CRITERIA:
         pairs = {
             *_choices(lefts, rights, keys),
             *((left, right) for right, left in _choices(rights, lefts, keys)),
@@ -50,28 +50,26 @@ def match_kernels(baseline: Kernels, arm: Kernels) -> list[Match]:
 
 
 _Keys = Callable[[KernelReport], Iterable[str]]
-# Strongest first. Weaker evidence counts only for kernels that are still alone.
-_EVIDENCE: tuple[tuple[Pairing.ValueType, _Keys], ...] = (
+# Strongest first. A weaker criterion applies only to kernels that are still unpaired.
+_CRITERIA: tuple[tuple[Pairing.ValueType, _Keys], ...] = (
     (PAIRING_FINGERPRINT, lambda kernel: [kernel.fingerprint] if kernel.fingerprint else []),
     (PAIRING_NAME, lambda kernel: kernel.dispatches or [kernel.name]),
 )
 
 
-def _choices(choosers: _ByPlace, offered: _ByPlace, keys: _Keys) -> list[tuple[int, int]]:
+def _choices(choosers: _ByIndex, others: _ByIndex, keys: _Keys) -> list[tuple[int, int]]:
     by_key = defaultdict(list)
-    for place, kernel in offered.items():
+    for index, kernel in others.items():
         for key in keys(kernel):
-            by_key[key].append(place)
+            by_key[key].append(index)
     choices = []
     taken: set[int] = set()
-    for place, kernel in choosers.items():
+    for index, kernel in choosers.items():
         candidates = {other for key in keys(kernel) for other in by_key[key]}
         if candidates:
-            *_, best = min(
-                (*_distance(kernel, offered[other]), other in taken, other) for other in candidates
-            )
+            *_, best = min((*_distance(kernel, others[other]), other in taken, other) for other in candidates)
             taken.add(best)
-            choices.append((place, best))
+            choices.append((index, best))
     return choices
 
 

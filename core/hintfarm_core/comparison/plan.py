@@ -1,4 +1,4 @@
-"""From a CompareRequest to the compiles that it needs."""
+"""Validates a CompareRequest, names its arms, and lists the compiles that it needs."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from hintfarm_core.v1.compile_pb2 import CompileOptions, CompileRequest
 MAX_SOURCES = 10_000
 MAX_ARMS = 32
 NAME_CHARACTERS = 1024
-_MADE_NAME_CHARACTERS = 120
+_GENERATED_NAME_CHARACTERS = 120
 
 
 def check_shape(request: CompareRequest) -> None:
@@ -26,7 +26,7 @@ def check_shape(request: CompareRequest) -> None:
 
 
 def compile_requests(request: CompareRequest, source: CompareSource) -> list[CompileRequest]:
-    """What to ask the farm for one source, under each arm."""
+    """Return the compile request for one source under each arm."""
     return [_compile_request(request, source, arm) for arm in request.arms]
 
 
@@ -49,26 +49,26 @@ def _compile_request(request: CompareRequest, source: CompareSource, arm: Arm) -
 
 
 def named_arms(requested: Sequence[Arm], spec_names: Mapping[str, str] | None = None) -> list[Arm]:
-    """Check arms, spell them canonically, and give each a name of its own.
+    """Check arms, put them in canonical form, and give each a unique name.
 
-    `spec_names` has what to call tuning specs, by their SHA-256.
+    `spec_names` maps the SHA-256 of a tuning spec to the name to show for it.
     """
     arms = [_canonical(arm) for arm in requested]
     traits = [_traits(arm, spec_names or {}) for arm in arms]
     varying = [len(set(values)) > 1 for values in zip(*traits, strict=True)]
-    hints = _own_words([arm.options.hints for arm in arms], "no hints")
-    flags = _own_words([arm.options.flags for arm in arms], "no flags")
+    hints = _distinguishing([arm.options.hints for arm in arms], "no hints")
+    flags = _distinguishing([arm.options.flags for arm in arms], "no flags")
     seen: Counter[str] = Counter()
     for arm, own_traits, own_hints, own_flags in zip(arms, traits, hints, flags, strict=True):
         words = [*compress(own_traits, varying), *own_hints, *own_flags]
-        name = arm.name or " ".join(words)[:_MADE_NAME_CHARACTERS] or arm.target or "arm"
+        name = arm.name or " ".join(words)[:_GENERATED_NAME_CHARACTERS] or arm.target or "arm"
         seen[name] += 1
         arm.name = name if seen[name] == 1 else f"{name} ({seen[name]})"
     return arms
 
 
 def _traits(arm: Arm, spec_names: Mapping[str, str]) -> tuple[str, ...]:
-    """How each thing that can set an arm apart reads in its name."""
+    """Return a label for each setting that can distinguish the arm from the others."""
     spec = arm.options.tuning_spec.digest.sha256
     return (
         arm.target or "own target",
@@ -87,8 +87,8 @@ def _canonical(arm: Arm) -> Arm:
     return Arm(name=arm.name.strip(), target=target, options=options)
 
 
-def _own_words(lists: Sequence[Sequence[str]], none: str) -> list[list[str]]:
-    """Each list without the words that all share."""
+def _distinguishing(lists: Sequence[Sequence[str]], none: str) -> list[list[str]]:
+    """Return each list without the items that all lists share."""
     shared = set(lists[0]).intersection(*lists)
     own = [[word for word in words if word not in shared] for words in lists]
     return [words or ["base" if shared else none] for words in own] if any(own) else own

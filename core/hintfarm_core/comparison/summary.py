@@ -1,4 +1,4 @@
-"""Statistics over the pairs of one arm."""
+"""Computes statistics over the pairs of one arm."""
 
 import math
 import statistics
@@ -33,12 +33,12 @@ def distribution(numbers: Sequence[float]) -> Distribution:
     )
 
 
-class ArmTally:
-    """Takes an arm's pairs in any order, and keeps two numbers of each for each metric."""
+class ArmStatistics:
+    """Accumulates an arm's pairs in any order. For each pair and metric it keeps only two numbers."""
 
     def __init__(self, arm: int) -> None:
         self._counts = ArmSummary(arm=arm)
-        self._metrics: dict[str, _MetricTally] = {}
+        self._metrics: dict[str, _MetricStatistics] = {}
 
     def add(self, pair: KernelPair) -> None:
         counts = self._counts
@@ -52,7 +52,7 @@ class ArmTally:
         for change in pair.changes:
             if change.HasField("delta") and not pair.small:
                 if change.metric not in self._metrics:
-                    self._metrics[change.metric] = _MetricTally(change.metric)
+                    self._metrics[change.metric] = _MetricStatistics(change.metric)
                 self._metrics[change.metric].add(pair, change)
 
     def summary(self) -> ArmSummary:
@@ -63,7 +63,7 @@ class ArmTally:
         return summary
 
 
-class _MetricTally:
+class _MetricStatistics:
     def __init__(self, metric: str) -> None:
         self._metric = metric
         self._before, self._after = array("d"), array("d")

@@ -1,1 +1,1 @@
-"""A Comparison for people: `view` decides what is said, and each other module says it in one format."""
+"""Renders a Comparison. `view` and `arm_view` build its tables, and one module writes each output format."""

@@ -1,8 +1,8 @@
-"""What is said of one arm against the baseline."""
+"""Builds the tables that compare one arm with the baseline."""
 
 from hintfarm_cli.comparison.render.table import BAD, GOOD, QUIET, Cell, Column, Table
 from hintfarm_cli.comparison.render.view import source_cell
-from hintfarm_cli.text import counted
+from hintfarm_cli.text import pluralize
 from hintfarm_core.comparison import metrics
 from hintfarm_core.comparison.formatting import change_text, number, percent, sides_text
 from hintfarm_core.v1.compare_pb2 import (
@@ -45,7 +45,9 @@ class ArmView:
         self._comparison, self.summary = comparison, summary
         self.name = comparison.arms[summary.arm].name
         self.title = f"{self.name} against {comparison.arms[0].name}"
-        self.pairs = sorted((pair for pair in comparison.pairs if pair.arm == summary.arm), key=_interest)
+        self.pairs = sorted(
+            (pair for pair in comparison.pairs if pair.arm == summary.arm), key=_display_order
+        )
 
     def counts(self) -> str:
         summary = self.summary
@@ -60,7 +62,7 @@ class ArmView:
             ),
         )
         parts = [
-            f"{counted(summary.pairs, 'pair')} of kernels",
+            f"{pluralize(summary.pairs, 'pair')} of kernels",
             f"{summary.equal_binaries:,} with equal binaries",
         ]
         text = ", ".join(parts + [f"{count:,} {words}" for count, words in rest if count]) + "."
@@ -69,7 +71,7 @@ class ArmView:
         return text
 
     def changed_metrics(self, with_mix: bool) -> list[MetricSummary]:
-        """Compile time never repeats, so it is listed only beside a real change."""
+        """Return the metrics that changed. Compile time always does, so it is never listed alone."""
         rows = [row for row in self.summary.metrics if row.lower or row.higher]
         if all(row.metric == metrics.COMPILE_SECONDS for row in rows) and self.same_binaries:
             return []
@@ -100,7 +102,7 @@ class ArmView:
             return Table(
                 "Change",
                 [Column("metric"), Column("change")],
-                list(map(_lone_row, changed)),
+                list(map(_single_pair_row, changed)),
                 notes[0] if same else "",
             )
         return Table("Change per kernel", _SUMMARY_COLUMNS, list(map(_summary_row, changed)), " ".join(notes))
@@ -127,13 +129,13 @@ class ArmView:
         return Table("Largest wins and losses", columns, rows).without_empty_columns()
 
     def kernels(self, with_equal: bool) -> Table:
-        """Unpaired kernels first, and then the pairs that changed most."""
+        """Return the table of kernels: unpaired ones first, and then the pairs that changed most."""
         pairs = [pair for pair in self.pairs if with_equal or not pair.binaries_equal]
-        figures = [{change.metric: change for change in pair.changes} for pair in pairs]
+        changes = [{change.metric: change for change in pair.changes} for pair in pairs]
         shown = [
             name
             for name in _KERNEL_COLUMNS
-            if any(name in row and (row[name].baseline or row[name].value) for row in figures)
+            if any(name in row and (row[name].baseline or row[name].value) for row in changes)
         ]
         rows = [
             [
@@ -142,7 +144,7 @@ class ArmView:
                 _state(pair),
             ]
             + [_change_cell(row[name]) if name in row else Cell() for name in shown]
-            for pair, row in zip(pairs, figures, strict=True)
+            for pair, row in zip(pairs, changes, strict=True)
         ]
         columns = [Column("source", words=True), Column("kernel", words=True), Column("pair")]
         return Table(
@@ -150,8 +152,8 @@ class ArmView:
         ).without_empty_columns()
 
 
-def _lone_row(row: MetricSummary) -> list[Cell]:
-    """One pair has no spread."""
+def _single_pair_row(row: MetricSummary) -> list[Cell]:
+    """Format a metric without its distribution, since a single pair has none."""
     delta = row.total - row.baseline_total
     change = MetricChange(baseline=row.baseline_total, value=row.total, delta=delta, percent=row.percent.mean)
     return [Cell(metrics.title(row.metric)), Cell(change_text(change), tone(row.metric, delta))]
@@ -190,10 +192,10 @@ def _change_cell(change: MetricChange) -> Cell:
 
 
 def _size(change: MetricChange) -> float:
-    """A rise from 0 outranks any percentage."""
+    """Return a sort key for a change. A rise from 0 outranks any percentage."""
     return change.percent if change.HasField("percent") else change.delta * 1e9
 
 
-def _interest(pair: KernelPair) -> tuple[bool, bool, bool, float]:
+def _display_order(pair: KernelPair) -> tuple[bool, bool, bool, float]:
     sizes = [abs(_size(change)) for change in pair.changes if change.metric in _LEADING]
     return bool(pair.pairing), pair.binaries_equal, pair.small, -max(sizes, default=0)

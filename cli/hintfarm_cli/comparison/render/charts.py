@@ -1,11 +1,11 @@
-"""Histograms of a metric's change, as shapes for the page's template to draw."""
+"""Computes histograms of each metric's change, for the page's template to draw."""
 
 import math
 from collections import Counter
 from typing import NamedTuple
 
 from hintfarm_cli.comparison.render.arm_view import ArmView, tone
-from hintfarm_cli.text import counted
+from hintfarm_cli.text import pluralize
 from hintfarm_core.comparison import metrics
 from hintfarm_core.comparison.formatting import number
 from hintfarm_core.comparison.gates import find_change
@@ -16,8 +16,8 @@ _CHARTED = ("vgprs", "occupancy", "instructions", "spills", "branches", "lds_byt
 
 
 class Bar(NamedTuple):
-    # From -BINS_A_SIDE to BINS_A_SIDE - 1. The bin covers `place` to `place + 1` steps.
-    place: int
+    # From -BINS_A_SIDE to BINS_A_SIDE - 1. The bin covers `bin` to `bin + 1` steps.
+    bin: int
     pairs: int
     tone: str
     label: str
@@ -40,15 +40,15 @@ def charts(arm: ArmView) -> list[Chart]:
 
 def _chart(arm: ArmView, row: MetricSummary) -> Chart:
     changes = [find_change(pair, row.metric) for pair in arm.pairs if not pair.small]
-    # Unchanged pairs are counted beside the chart: their bar would flatten all others.
+    # Unchanged pairs are pluralize beside the chart: their bar would flatten all others.
     moved = [c.percent if c.HasField("percent") else math.inf for c in changes if c is not None and c.delta]
     reach = next((reach for reach in (5, 10, 20, 50) if max(map(abs, moved)) <= reach), 100)
     step = reach / BINS_A_SIDE
     bins = Counter(min(math.floor(min(value, reach) / step), BINS_A_SIDE - 1) for value in moved)
     clipped = max(moved) > reach
     bars = []
-    for place, pairs in sorted(bins.items()):
-        end = "or more" if clipped and place == BINS_A_SIDE - 1 else f"to {number((place + 1) * step)}%"
-        label = f"{counted(pairs, 'kernel')}: {number(place * step)}% {end}"
-        bars.append(Bar(place, pairs, tone(row.metric, place + 0.5), label))
+    for bin_, pairs in sorted(bins.items()):
+        end = "or more" if clipped and bin_ == BINS_A_SIDE - 1 else f"to {number((bin_ + 1) * step)}%"
+        label = f"{pluralize(pairs, 'kernel')}: {number(bin_ * step)}% {end}"
+        bars.append(Bar(bin_, pairs, tone(row.metric, bin_ + 0.5), label))
     return Chart(metrics.title(row.metric), row, reach, bars, clipped)

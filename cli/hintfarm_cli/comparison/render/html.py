@@ -1,4 +1,4 @@
-"""A comparison as one HTML page that needs no other file and no network."""
+"""Renders a comparison as one HTML page that needs no other file and no network."""
 
 import base64
 import gzip
@@ -11,23 +11,15 @@ import jinja2
 from hintfarm_cli.comparison.render import view
 from hintfarm_cli.comparison.render.arm_view import ArmView, tone
 from hintfarm_cli.comparison.render.charts import charts
-from hintfarm_core.comparison import formatting as figures
-from hintfarm_core.comparison import metrics
-from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.comparison import formatting, metrics
 from hintfarm_core.v1.compare_pb2 import Comparison, KernelPair
 from hintfarm_core.v1.kernel_report_pb2 import HintFate
 
 _PAGE = resources.files(__package__) / "page"
 
 
-def listing_digests(comparison: Comparison) -> list[Digest]:
-    """The assembly listings that the page can show."""
-    sides = [side for pair in comparison.pairs for side in (pair.baseline, pair.kernel)]
-    return list({side.assembly.sha256: side.assembly for side in sides if side.HasField("assembly")}.values())
-
-
 def to_html(comparison: Comparison, listings: Mapping[str, bytes]) -> str:
-    """`listings` has the assembly by SHA-256. The page unpacks and compares it when a kernel is opened."""
+    """Render the page. It embeds `listings`, the assembly by SHA-256, and diffs them on demand."""
     arms = [ArmView(comparison, summary) for summary in comparison.summaries]
     script = "".join((_PAGE / name).read_text("utf-8") for name in ("diff.js", "page.js"))
     environment = jinja2.Environment(
@@ -37,7 +29,7 @@ def to_html(comparison: Comparison, listings: Mapping[str, bytes]) -> str:
         comparison=comparison,
         arms=arms,
         view=view,
-        figures=figures,
+        formatting=formatting,
         charts=charts,
         tone=tone,
         style=(_PAGE / "page.css").read_text("utf-8"),
@@ -64,8 +56,8 @@ def _details(comparison: Comparison, pair: KernelPair) -> dict[str, object]:
     return {
         "source": comparison.sources[pair.source],
         "sides": [{"arm": arm, "name": side.name, "listing": side.assembly.sha256} for arm, side in sides],
-        "figures": [
-            [metrics.title(change.metric), figures.change_text(change), tone(change.metric, change.delta)]
+        "metrics": [
+            [metrics.title(change.metric), formatting.change_text(change), tone(change.metric, change.delta)]
             for change in pair.changes
             if change.baseline or change.value
         ],

@@ -1,4 +1,4 @@
-"""A comparison as GitHub Markdown, for a pull request."""
+"""Renders a comparison as GitHub Markdown, for a pull request."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def _table(table: Table) -> Iterator[str]:
         yield f"**{table.title}** {_code(table.subject)}".strip()
         lines = [
             [column.title for column in table.columns],
-            [":--" if column.words or not place else "--:" for place, column in enumerate(table.columns)],
+            [":--" if column.words or not index else "--:" for index, column in enumerate(table.columns)],
             *(list(map(_cell, table.columns, row)) for row in table.rows),
         ]
         yield "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -47,7 +47,7 @@ def _escaped(text: str) -> str:
 
 
 def _code(text: str) -> str:
-    """Only as code is text safe from GitHub's links to addresses, people and issues."""
+    """Format text as code, which is the only way to keep GitHub from linking URLs, users and issues."""
     text = plain(" ".join(text.split()))
     if re.search(r"[`|]", text):
         return "<code>" + re.sub(r"[^A-Za-z0-9 ]", lambda found: f"&#{ord(found[0])};", text) + "</code>"

@@ -1,4 +1,4 @@
-"""The order and length of a comparison that is read from top to bottom."""
+"""Orders and truncates the sections of a comparison, for the terminal and for Markdown."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ ROWS = 20
 
 
 def outline(comparison: Comparison, everything: bool) -> Iterator[ArmView | Table | Cell]:
-    """Headings, tables and sentences, all but the verdict."""
+    """Yield every heading, table and sentence except the verdict."""
     rows = None if everything else ROWS
     yield view.arms_table(comparison)
     for summary in comparison.summaries:

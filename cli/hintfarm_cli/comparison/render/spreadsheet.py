@@ -1,4 +1,4 @@
-"""A comparison as CSV: a row for each pair of kernels, and for each failed compile."""
+"""Renders a comparison as CSV, with a row for each pair of kernels, and for each failed compile."""
 
 import csv
 import io
@@ -19,21 +19,22 @@ def to_csv(comparison: Comparison) -> str:
     for result in comparison.results:
         if result.HasField("failure"):
             writer.writerow(
-                _place(comparison, result.source, result.arm) | {"failure": _inert(result.failure.message)}
+                _source_and_arm(comparison, result.source, result.arm)
+                | {"failure": _escaped(result.failure.message)}
             )
     for pair in comparison.pairs:
-        writer.writerow(_place(comparison, pair.source, pair.arm) | _pair(pair))
+        writer.writerow(_source_and_arm(comparison, pair.source, pair.arm) | _pair(pair))
     return text.getvalue()
 
 
-def _place(comparison: Comparison, source: int, arm: int) -> dict[str, str]:
-    return {"source": _inert(comparison.sources[source]), "arm": _inert(comparison.arms[arm].name)}
+def _source_and_arm(comparison: Comparison, source: int, arm: int) -> dict[str, str]:
+    return {"source": _escaped(comparison.sources[source]), "arm": _escaped(comparison.arms[arm].name)}
 
 
 def _pair(pair: KernelPair) -> dict[str, str]:
     return {
-        "baseline_kernel": _inert(pair.baseline.name),
-        "kernel": _inert(pair.kernel.name),
+        "baseline_kernel": _escaped(pair.baseline.name),
+        "kernel": _escaped(pair.kernel.name),
         "pairing": Pairing.Name(pair.pairing).removeprefix("PAIRING_").lower()
         if pair.pairing
         else "unpaired",
@@ -47,8 +48,8 @@ def _pair(pair: KernelPair) -> dict[str, str]:
     }
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, and some split cells at semicolons too."""
+def _escaped(text: str) -> str:
+    """Escape text that a spreadsheet would run as a formula. Some split cells at semicolons too."""
     pieces = plain(text).split(";")
     return ";".join(
         f"'{piece}" if piece.lstrip(' "').startswith(tuple("=+-@")) else piece for piece in pieces

@@ -1,4 +1,4 @@
-"""Tables that know no format."""
+"""Models tables independently of the output format."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,7 +15,7 @@ class Cell(NamedTuple):
 
 class Column(NamedTuple):
     title: str
-    # It holds names or messages from outside, which a format must keep inert. The others hold figures.
+    # The column holds users' names or messages, which a format must escape. Other columns hold numbers.
     words: bool = False
     # A narrow terminal leaves out the columns with the highest number first, and never those with 0.
     optional: int = 0
@@ -26,24 +26,24 @@ class Table(NamedTuple):
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
     note: str = ""
-    # A name from outside, which follows the title.
+    # A user's name for something, which follows the title.
     subject: str = ""
 
     def first(self, count: int | None) -> "Table":
-        """Its first rows, with a note of how many are left out."""
+        """Keep only the first rows, with a note of how many are left out."""
         if count is None or len(self.rows) <= count:
             return self
-        return self._replace(
+        return self._reindex(
             rows=self.rows[:count], note=f"{len(self.rows) - count:,} more are not shown. {self.note}".strip()
         )
 
-    def only(self, places: Sequence[int]) -> "Table":
-        return self._replace(
-            columns=[self.columns[place] for place in places],
-            rows=[[row[place] for place in places] for row in self.rows],
+    def only(self, indexes: Sequence[int]) -> "Table":
+        return self._reindex(
+            columns=[self.columns[index] for index in indexes],
+            rows=[[row[index] for index in indexes] for row in self.rows],
         )
 
     def without_empty_columns(self) -> "Table":
         return self.only(
-            [place for place in range(len(self.columns)) if any(row[place].text for row in self.rows)]
+            [index for index in range(len(self.columns)) if any(row[index].text for row in self.rows)]
         )

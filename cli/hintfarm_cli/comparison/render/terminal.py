@@ -1,4 +1,4 @@
-"""A comparison on a terminal of any width."""
+"""Prints a comparison on a terminal of any width."""
 
 import rich.table
 from rich import box
@@ -14,7 +14,7 @@ from hintfarm_cli.text import plain
 from hintfarm_core.v1.compare_pb2 import Comparison
 
 _STYLES = {GOOD: "green", BAD: "red", QUIET: "dim", "": ""}
-# A name or message is folded to this share of the width before a column of figures is left out for it.
+# A name or message is folded to this share of the width before a column of numbers is left out for it.
 _WORDS_SHARE = 0.45
 
 
@@ -34,8 +34,8 @@ def print_table(console: Console, table: Table) -> None:
     if table.rows:
         table = _fitted(table, console.width)
         grid = rich.table.Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-        for place, column in enumerate(table.columns):
-            left = column.words or place == 0
+        for index, column in enumerate(table.columns):
+            left = column.words or index == 0
             grid.add_column(
                 column.title, justify="left" if left else "right", no_wrap=not column.words, overflow="fold"
             )
@@ -50,12 +50,12 @@ def print_table(console: Console, table: Table) -> None:
 
 def _fitted(table: Table, width: int) -> Table:
     needs = {}
-    for place, column in enumerate(table.columns):
-        longest = max(len(column.title), *(cell_len(row[place].text) for row in table.rows))
-        needs[place] = 2 + (min(longest, round(width * _WORDS_SHARE)) if column.words else longest)
+    for index, column in enumerate(table.columns):
+        longest = max(len(column.title), *(cell_len(row[index].text) for row in table.rows))
+        needs[index] = 2 + (min(longest, round(width * _WORDS_SHARE)) if column.words else longest)
     for rank in sorted({column.optional for column in table.columns} - {0}, reverse=True):
         if sum(needs.values()) - 2 > width:
-            needs = {place: need for place, need in needs.items() if table.columns[place].optional != rank}
+            needs = {index: need for index, need in needs.items() if table.columns[index].optional != rank}
     return table.only(list(needs))
 
 

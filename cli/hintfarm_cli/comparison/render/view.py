@@ -1,9 +1,9 @@
-"""What is said of a comparison as a whole: its arms, failures, gates and measured runs."""
+"""Builds the tables about a whole comparison: its arms, failures, gates and measured runs."""
 
 from collections import defaultdict
 
 from hintfarm_cli.comparison.render.table import BAD, GOOD, QUIET, Cell, Column, Table
-from hintfarm_cli.text import counted
+from hintfarm_cli.text import pluralize
 from hintfarm_core.comparison.formatting import duration, number
 from hintfarm_core.v1 import compare_pb2
 from hintfarm_core.v1.compare_pb2 import Comparison, MeasuredRun
@@ -16,8 +16,8 @@ _OUTCOMES = {
 }
 
 
-def faults(comparison: Comparison) -> list[str]:
-    """Why the comparison does not pass. Empty when it does."""
+def failure_reasons(comparison: Comparison) -> list[str]:
+    """Return the reasons why the comparison fails, or an empty list if it passes."""
     outcomes = [run.outcome for run in comparison.runs]
     counts = (
         (sum(result.HasField("failure") for result in comparison.results), "failed compile"),
@@ -25,33 +25,33 @@ def faults(comparison: Comparison) -> list[str]:
         (outcomes.count(compare_pb2.RUN_OUTCOME_DISAGREES), "wrong result"),
         (outcomes.count(compare_pb2.RUN_OUTCOME_FAILED), "failed run"),
     )
-    return [counted(count, noun) for count, noun in counts if count]
+    return [pluralize(count, noun) for count, noun in counts if count]
 
 
 def verdict(comparison: Comparison) -> Cell:
-    if found := faults(comparison):
+    if found := failure_reasons(comparison):
         return Cell(f"Failed: {', '.join(found)}.", BAD)
     gates = f" Every gate held: {', '.join(comparison.fail_on)}." if comparison.fail_on else ""
-    compiled = f"Every arm compiled {counted(len(comparison.sources), 'source')}.{gates}"
+    compiled = f"Every arm compiled {pluralize(len(comparison.sources), 'source')}.{gates}"
     if left_out := sum(run.outcome == compare_pb2.RUN_OUTCOME_NOT_RUN for run in comparison.runs):
         return Cell(f"{compiled} {left_out:,} of {len(comparison.runs):,} runs could not be made.")
     return Cell(compiled + (" The arms agree numerically." if comparison.runs else ""), GOOD)
 
 
 def source_cell(comparison: Comparison, source: int) -> Cell:
-    """Empty where there is only one source, so that its column goes."""
+    """Return a source's name, or an empty cell if it is the only source, which hides the column."""
     return Cell(comparison.sources[source] if len(comparison.sources) > 1 else "")
 
 
 def arms_table(comparison: Comparison) -> Table:
     rows = []
-    for place, arm in enumerate(comparison.arms):
-        results = [result for result in comparison.results if result.arm == place]
+    for index, arm in enumerate(comparison.arms):
+        results = [result for result in comparison.results if result.arm == index]
         failed = sum(result.HasField("failure") for result in results)
         targets = sorted({result.target for result in results})
         rows.append(
             [
-                Cell(arm.name + ("" if place else " (baseline)")),
+                Cell(arm.name + ("" if index else " (baseline)")),
                 Cell(targets[0] if len(targets) == 1 else f"{len(targets)} targets"),
                 Cell(", ".join(sorted({result.compiler.version for result in results} - {""}))),
                 Cell(number(len(results) - failed)),
@@ -99,7 +99,7 @@ def _violations(comparison: Comparison) -> Table:
 
 
 def run_tables(comparison: Comparison) -> list[Table]:
-    """One for each function that ran, and one of the runs that were not timed."""
+    """Return a table for each function that ran, and one that lists the runs that were not timed."""
     functions = defaultdict(list)
     untimed = defaultdict(list)
     for run in comparison.runs:

@@ -38,7 +38,7 @@ async function openPair(pair) {
   const names = new Set(pair.sides.map((side) => side.name).filter(Boolean));
   dialog.querySelector("h2").textContent = `${pair.source}: ${[...names].join(" → ")}`;
   byId("figures").replaceChildren();
-  for (const [title, text, tone] of pair.figures) {
+  for (const [title, text, tone] of pair.metrics) {
     const row = byId("figures").insertRow();
     add(row, "td", title, "left");
     add(row, "td", text, tone);

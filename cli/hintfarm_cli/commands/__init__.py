@@ -1,0 +1,1 @@
+"""Defines the commands. `hintfarm X` runs the click command `command` of the module X."""

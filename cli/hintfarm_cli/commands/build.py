@@ -1,0 +1,117 @@
+"""`hintfarm build` builds a manifest."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from hintfarm_cli.commands.options import (
+    FILE,
+    FarmChoice,
+    cache_option,
+    farm_options,
+    json_option,
+    output_option,
+)
+from hintfarm_cli.exit_status import FAILED
+
+if TYPE_CHECKING:
+    from hintfarm._build.compiler import ManifestCompiler
+
+
+@click.command()
+@click.argument("manifest", type=FILE)
+@output_option
+@click.option(
+    "--check",
+    is_flag=True,
+    help="Write nothing, and fail if a rebuild would change the lock file or an output.",
+)
+@click.option(
+    "--check-lock", is_flag=True, help="As --check, where only the lock file is kept and not the outputs."
+)
+@click.option(
+    "--list",
+    "only_list",
+    is_flag=True,
+    help="Check the manifest and print its outputs' folders. Needs no farm.",
+)
+@cache_option
+@json_option
+@farm_options
+def command(
+    manifest: Path,
+    output: Path,
+    check: bool,
+    check_lock: bool,
+    only_list: bool,
+    cache: bool,
+    as_json: bool,
+    farm: FarmChoice,
+) -> int:
+    """Compile everything that a manifest lists.
+
+    Each output goes to DIR/SOURCE[/HINT_SET][/FLAG_SET]/TARGET/, and its digests to DIR/hintfarm.lock. A
+    build goes on past failures, does only what an earlier run has left, and removes outputs that the manifest
+    no longer has. The smallest manifest is:
+
+    \b
+        format_version = 1
+        [[build]]
+        sources = ["models/*.mlir"]
+        targets = ["gfx942", "vulkan"]
+    """
+    from hintfarm._build.entries import LOCK_FILE
+    from hintfarm._build.manifest import read_manifest
+
+    if check + check_lock + only_list > 1 or (only_list and as_json):
+        raise click.UsageError("Give only one of --check, --check-lock and --list; --list has no --json.")
+    work = read_manifest(manifest, output)
+    if only_list:
+        for folder in work.folders():
+            click.echo(folder)
+        return 0
+    if (check or check_lock) and not (output / LOCK_FILE).exists():
+        click.echo(f"{output / LOCK_FILE} does not exist; build first, or name the folder with -o", err=True)
+        return FAILED
+    from hintfarm._build.compiler import ManifestCompiler
+
+    with farm.service() as client:
+        return _run(
+            ManifestCompiler(client, work, cache=cache), output, check or check_lock, not check_lock, as_json
+        )
+
+
+def _run(compiler: "ManifestCompiler", root: Path, check: bool, files: bool, as_json: bool) -> int:
+    from hintfarm._build import run
+    from hintfarm._build.outputs import Output, Status
+    from hintfarm_cli.terminal.build_json import JsonOutput
+    from hintfarm_cli.terminal.build_progress import BuildProgress
+
+    display = BuildProgress(compiler.manifest.output_count)
+    with tempfile.SpooledTemporaryFile(2**18, "w+") as spool:
+        json_output = JsonOutput(spool)
+
+        def on_output(output: Output) -> None:
+            display.add(output)
+            if as_json:
+                json_output.add(output)
+
+        try:
+            with display.bar():
+                if check:
+                    run.check(compiler, root, on_output, files=files)
+                else:
+                    run.build(compiler, root, on_output)
+        except KeyboardInterrupt:
+            if not check:
+                click.echo(
+                    f"\nstopped at {display.done:,}/{display.total:,}; build again for the rest", err=True
+                )
+            raise
+        click.echo(display.summary(), err=as_json)
+        if as_json:
+            json_output.print(display.counts)
+    failing = (Status.FAILED, Status.DIFFERS, Status.REMOVED) if check else (Status.FAILED,)
+    return FAILED if any(display.counts[status] for status in failing) else 0

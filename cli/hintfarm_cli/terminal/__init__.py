@@ -1,0 +1,1 @@
+"""Prints reports, failures and progress."""
