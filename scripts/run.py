@@ -25,19 +25,21 @@ PIP_INSTALL = [BIN / "python", "-m", "pip", "install", "--quiet", "--no-deps"]
 # The tests run a worker of the older supported compiler beside the newer.
 OLDER_COMPILER, OLDER_VENV = "iree-base-compiler==3.13.0", VENV / "iree-3.13"
 
-# A program or file that shows a package to be there, and the package.
+# A program that shows a package to be there, and the package.
 REDIS = {"redis-server": "redis-server"}
-DEBIAN_FOR_TESTS = {
-    "/usr/share/vulkan/icd.d": "mesa-vulkan-drivers",
-    "chromium": "chromium",
-    "openssl": "openssl",
-}
+DEBIAN_FOR_TESTS = {"chromium": "chromium", "openssl": "openssl"}
 # Debian 12's spirv-val does not know cooperative matrices.
 CONDA_FOR_TESTS = {
     "docker-compose": "docker-compose",
     "kustomize": "kustomize",
     "redis-cli": "redis-server",
     **dict.fromkeys(("spirv-as", "spirv-dis", "spirv-val"), "spirv-tools"),
+}
+# A file of each package. Debian 12's lavapipe has no cooperative matrices, and is several times slower.
+VULKAN_FOR_TESTS = {
+    "lib/libvulkan.so.1": "libvulkan-loader",
+    "lib/libvulkan_lvp.so": "mesa-lavapipe=26",
+    "lib/libVkLayer_khronos_validation.so": "vulkan-validation-layers",
 }
 
 
@@ -74,9 +76,7 @@ def install_older_compiler() -> None:
 
 
 def missing(packages: dict[str, str]) -> list[str]:
-    return [
-        package for sign, package in packages.items() if not (shutil.which(sign) or Path("/", sign).exists())
-    ]
+    return [package for program, package in packages.items() if not shutil.which(program)]
 
 
 def install_from_debian(packages: list[str]) -> bool:
@@ -106,7 +106,7 @@ def install_from_conda_forge(packages: dict[str, str]) -> bool:
         verb = "install" if CONDA.exists() else "create"
         options = ["--quiet", "--yes", "--override-channels", "--channel", "conda-forge"]
         run(conda, verb, *options, "--prefix", CONDA, *sorted(set(packages.values())))
-        for program in packages:
+        for program in packages.keys() - VULKAN_FOR_TESTS.keys():
             (BIN / program).symlink_to(CONDA / "bin" / program)
     return conda is not None
 
@@ -126,8 +126,26 @@ def install_for_tests() -> None:
     if not shutil.which("promtool"):
         unpack_promtool()
     tools = {program: package for program, package in CONDA_FOR_TESTS.items() if not (BIN / program).exists()}
-    if tools and not install_from_conda_forge(tools) and (packages := missing(tools)):
-        sys.exit(f"set-up: install micromamba, or else these programs by hand: {' '.join(packages)}")
+    vulkan = {file: package for file, package in VULKAN_FOR_TESTS.items() if not (CONDA / file).exists()}
+    if (tools or vulkan) and not install_from_conda_forge(tools | vulkan):
+        packages = " ".join([*missing(tools), *vulkan.values()])
+        if packages:
+            sys.exit(f"set-up: install micromamba; the tests need these conda-forge packages: {packages}")
+
+
+def use_test_vulkan() -> None:
+    """Point this process's children at conda-forge's loader, driver and validation layer."""
+    # The layer needs a newer libstdc++ than NumPy may have loaded, and the loader skips a layer that fails.
+    libraries = CONDA / "libstdc++"
+    if not libraries.exists():
+        libraries.mkdir()
+        (libraries / "libstdc++.so.6").symlink_to(CONDA / "lib/libstdc++.so.6")
+    os.environ.update(
+        LD_LIBRARY_PATH=os.pathsep.join(filter(None, [str(libraries), os.environ.get("LD_LIBRARY_PATH")])),
+        IREE_HAL_VULKAN_LIBVULKAN_PATH=str(CONDA / "lib"),
+        VK_DRIVER_FILES=str(CONDA / "share/vulkan/icd.d"),
+        VK_LAYER_PATH=str(CONDA / "share/vulkan/explicit_layer.d"),
+    )
 
 
 def main() -> None:
@@ -147,6 +165,8 @@ def main() -> None:
         if develop:
             install_older_compiler()
         programs.result()
+    if develop:
+        use_test_vulkan()
     os.execvp(command[0], command)
 
 

@@ -7,7 +7,7 @@ from hintfarm.v1.blob_pb2 import Content
 from hintfarm.v1.compile_pb2 import CompileOptions, CompileRequest
 from hintfarm_workers.local import LocalFarm
 
-pytest_plugins = ["tests.support.farm"]
+pytest_plugins = ["tests.support.farm", "tests.support.validation"]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
