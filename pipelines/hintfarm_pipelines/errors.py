@@ -1,8 +1,10 @@
 """Defines the exception that ends a step."""
 
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
-from hintfarm_core.v1.compile_pb2 import Failure, FailureKind
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, FailureKind
 from hintfarm_core.v1.report_pb2 import Diagnostic
 
 
@@ -14,3 +16,10 @@ class StepError(Exception):
     ) -> None:
         super().__init__(message)
         self.failure = Failure(kind=kind, message=message, diagnostics=diagnostics)
+
+
+def internal_failure(error: Exception) -> Failure:
+    """Describe an exception that nothing expected."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    message = f"a fault in hintfarm at {Path(place.filename).name}:{place.lineno}: {error!r:.2000}"
+    return Failure(kind=FAILURE_KIND_INTERNAL, message=message)

@@ -16,7 +16,7 @@ from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.iree.driver import Driver, bytecode
 from hintfarm_pipelines.iree.flags import LINK_FLAGS, reproducer, target_flags
 from hintfarm_pipelines.iree.weights import WEIGHT_FLAGS, restore_weights, take_weights
-from hintfarm_pipelines.kernel.stages import compile_kernel
+from hintfarm_pipelines.kernel.attempts import compile_kernel
 from hintfarm_pipelines.program import failures
 from hintfarm_pipelines.program.assembly import assemble
 from hintfarm_pipelines.program.front import run_front

@@ -153,6 +153,9 @@ class KernelReport(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     STAGES_FIELD_NUMBER: _builtins.int
     CODE_SHA256_FIELD_NUMBER: _builtins.int
+    CONFIGURATION_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    REJECTED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The symbol in the code object, or the SPIR-V entry point."""
     artifact: _builtins.str
@@ -168,6 +171,8 @@ class KernelReport(_message.Message):
     """It computes a matmul, a convolution or attention; `instructions.matrix` says if on matrix cores."""
     code_sha256: _builtins.str
     """A hash of its machine code or SPIR-V without its name. It is equal for kernels that run the same code."""
+    configuration: _builtins.str
+    """How its code was chosen: `IREE`, or the name of a fast path or a fallback configuration."""
     @_builtins.property
     def dispatches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """IREE's names for the program's dispatches that run it."""
@@ -200,6 +205,14 @@ class KernelReport(_message.Message):
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Warning]: ...
     @_builtins.property
     def stages(self) -> _containers.RepeatedCompositeFieldContainer[Global___StageTime]: ...
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedCompositeFieldContainer[Global___KernelPath]:
+        """The branches of a fast path, in the order in which a launch tests them. Empty for any other kernel."""
+
+    @_builtins.property
+    def rejected(self) -> _containers.RepeatedCompositeFieldContainer[Global___RejectedConfiguration]:
+        """The other configurations that were tried."""
+
     def __init__(
         self,
         *,
@@ -225,16 +238,76 @@ class KernelReport(_message.Message):
         warnings: _abc.Iterable[Global___Warning] | None = ...,
         stages: _abc.Iterable[Global___StageTime] | None = ...,
         code_sha256: _builtins.str = ...,
+        configuration: _builtins.str = ...,
+        paths: _abc.Iterable[Global___KernelPath] | None = ...,
+        rejected: _abc.Iterable[Global___RejectedConfiguration] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["flags", b"flags", "instructions", b"instructions", "launch", b"launch", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact", "bindings", b"bindings", "code_sha256", b"code_sha256", "code_size", b"code_size", "constant_count", b"constant_count", "contraction", b"contraction", "dispatches", b"dispatches", "fingerprint", b"fingerprint", "flags", b"flags", "hints", b"hints", "ids", b"ids", "instructions", b"instructions", "launch", b"launch", "loops", b"loops", "name", b"name", "narrow_extensions", b"narrow_extensions", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv", "stages", b"stages", "subgroup_size", b"subgroup_size", "warnings", b"warnings", "workgroup_size", b"workgroup_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact", "bindings", b"bindings", "code_sha256", b"code_sha256", "code_size", b"code_size", "configuration", b"configuration", "constant_count", b"constant_count", "contraction", b"contraction", "dispatches", b"dispatches", "fingerprint", b"fingerprint", "flags", b"flags", "hints", b"hints", "ids", b"ids", "instructions", b"instructions", "launch", b"launch", "loops", b"loops", "name", b"name", "narrow_extensions", b"narrow_extensions", "paths", b"paths", "rejected", b"rejected", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv", "stages", b"stages", "subgroup_size", b"subgroup_size", "warnings", b"warnings", "workgroup_size", b"workgroup_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_resources: _TypeAlias = _typing.Literal["rocdl", "spirv"]  # noqa: Y015
     _WhichOneofArgType_resources: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_resources) -> _WhichOneofReturnType_resources | None: ...
 
 Global___KernelReport: _TypeAlias = KernelReport  # noqa: Y015
+
+@_typing.final
+class KernelPath(_message.Message):
+    """One branch of a kernel. Every workgroup of a launch takes the same one. All share the kernel's registers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SIZES_FIELD_NUMBER: _builtins.int
+    WORKGROUP_MEMORY_BYTES_FIELD_NUMBER: _builtins.int
+    MATRIX_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """What it does, such as `matmul in 64x64 tiles`."""
+    sizes: _builtins.str
+    """The sizes that take it, such as `M <= 4`, or `any`."""
+    workgroup_memory_bytes: _builtins.int
+    matrix: _builtins.bool
+    """It uses matrix instructions."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        sizes: _builtins.str = ...,
+        workgroup_memory_bytes: _builtins.int = ...,
+        matrix: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["matrix", b"matrix", "name", b"name", "sizes", b"sizes", "workgroup_memory_bytes", b"workgroup_memory_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KernelPath: _TypeAlias = KernelPath  # noqa: Y015
+
+@_typing.final
+class RejectedConfiguration(_message.Message):
+    """A configuration that was tried for a kernel, and not kept."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    reason: _builtins.str
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RejectedConfiguration: _TypeAlias = RejectedConfiguration  # noqa: Y015
 
 @_typing.final
 class Binding(_message.Message):

@@ -3,78 +3,86 @@
 IREE leaves that size out when it wraps a finished SPIR-V module. The driver then picks one, and a kernel
 that was compiled for subgroups of 32 gives wrong results in subgroups of 64.
 
-The container is a header and a FlatBuffer (vulkan_executable_def.fbs). FlatBuffers refer only forwards, so a
-table can be replaced by appending another and redirecting the one reference to it.
+The container is a header and a FlatBuffer, whose schema is IREE's vulkan_executable_def.fbs. The new
+FlatBuffer holds the old one whole, and refers to its shader and layouts from a new list of pipelines.
 """
 
 import struct
 from collections.abc import Mapping
 from typing import NamedTuple
 
-_CONTENT_SIZE_AT = 8
-# A vtable of four fields, then a table of them whose string follows at once.
-_PIPELINE = struct.Struct("<6H i 4I I")
-_VTABLE_BYTES, _TABLE_BYTES = 12, 20
+from flatbuffers import Builder, Table, encode, number_types, packer
+
+# The magic, the version and the size of the FlatBuffer.
+_HEADER = struct.Struct("<4sIQ48x")
+# The fields of an ExecutableDef: its pipelines, and four other vectors.
+_PIPELINES, _EXECUTABLE_FIELDS = 0, 5
+# The fields of a PipelineDef that IREE writes for a finished module, and the one that it leaves out.
+_SHADER, _ENTRY_POINT, _LAYOUT, _SUBGROUP_SIZE = range(4)
 
 
 class Pipeline(NamedTuple):
-    """The first four fields of a PipelineDef, which are all that IREE writes for a finished module."""
-
     shader_module: int
     entry_point: str
     layout: int
     subgroup_size: int
 
 
-def pipelines(container: bytes) -> dict[int, Pipeline]:
-    """Each pipeline, by the place of the reference to it."""
-    root = _follow(container, len(container) - struct.unpack_from("<Q", container, _CONTENT_SIZE_AT)[0])
-    vector = _follow(container, _field(container, root, 0))
-    found = {}
-    for reference in range(vector + 4, vector + 4 + 4 * _word(container, vector), 4):
-        module, name, layout, size = (
-            _field(container, _follow(container, reference), each) for each in range(4)
-        )
-        text = _follow(container, name)
-        found[reference] = Pipeline(
-            module and _word(container, module),
-            container[text + 4 : text + 4 + _word(container, text)].decode(),
-            layout and _word(container, layout),
-            size and _word(container, size),
-        )
-    return found
+def read_pipelines(container: bytes) -> list[Pipeline]:
+    root = _root(container)
+    field = root.Offset(_slot(_PIPELINES))
+    places = (root.Indirect(root.Vector(field) + 4 * each) for each in range(root.VectorLen(field)))
+    return [_read_pipeline(Table(root.Bytes, place)) for place in places]
 
 
 def require_subgroup_sizes(container: bytes, sizes: Mapping[str, int]) -> bytes:
-    """`sizes` is by entry point."""
-    patched = bytearray(container)
-    for reference, pipeline in pipelines(container).items():
-        if size := sizes.get(pipeline.entry_point):
-            patched += bytes(-len(patched) % 4)
-            struct.pack_into("<I", patched, reference, len(patched) + _VTABLE_BYTES - reference)
-            name = pipeline.entry_point.encode()
-            vtable = (_VTABLE_BYTES, _TABLE_BYTES, 4, 8, 12, 16)
-            table = (_VTABLE_BYTES, pipeline.shader_module, _TABLE_BYTES - 8, pipeline.layout, size)
-            patched += _PIPELINE.pack(*vtable, *table, len(name)) + name + b"\0"
-    patched += bytes(-len(patched) % 4)
-    (content_size,) = struct.unpack_from("<Q", container, _CONTENT_SIZE_AT)
-    struct.pack_into("<Q", patched, _CONTENT_SIZE_AT, content_size + len(patched) - len(container))
-    return bytes(patched)
+    """Return the container with a subgroup size for each entry point that `sizes` names."""
+    root, builder = _root(container), Builder(len(container))
+    # A builder counts offsets back from its end, and a vector's length stands before its bytes.
+    old = builder.CreateByteVector(root.Bytes + bytes(-len(root.Bytes) % 8)) - 4
+    tables = [
+        _add_pipeline(builder, each._replace(subgroup_size=sizes.get(each.entry_point, 0)))
+        for each in read_pipelines(container)
+    ]
+    builder.StartVector(4, len(tables), 4)
+    for table in reversed(tables):
+        builder.PrependUOffsetTRelative(table)
+    pipelines = builder.EndVector()
+    builder.StartObject(_EXECUTABLE_FIELDS)
+    builder.PrependUOffsetTRelativeSlot(_PIPELINES, pipelines, 0)
+    for number in range(_PIPELINES + 1, _EXECUTABLE_FIELDS):
+        if field := root.Offset(_slot(number)):
+            builder.PrependUOffsetTRelativeSlot(number, old - root.Indirect(root.Pos + field), 0)
+    magic, version, _ = _HEADER.unpack_from(container)
+    builder.Finish(builder.EndObject(), magic)
+    content = bytes(builder.Output())
+    return _HEADER.pack(magic, version, len(content)) + content
 
 
-def _word(data: bytes, at: int) -> int:
-    return int.from_bytes(data[at : at + 4], "little")
+def _root(container: bytes) -> Table:
+    content = container[_HEADER.size :]
+    return Table(content, encode.Get(packer.uoffset, content, 0))
 
 
-def _follow(data: bytes, at: int) -> int:
-    return at + _word(data, at)
+def _slot(field: int) -> int:
+    return 4 + 2 * field
 
 
-def _field(data: bytes, table: int, number: int) -> int:
-    """Where a table keeps a field, or 0 if the field has its default."""
-    vtable = table - struct.unpack_from("<i", data, table)[0]
-    (vtable_bytes,) = struct.unpack_from("<H", data, vtable)
-    offset: int = (
-        struct.unpack_from("<H", data, vtable + 4 + 2 * number)[0] if 4 + 2 * number < vtable_bytes else 0
+def _read_pipeline(table: Table) -> Pipeline:
+    shader, layout, size = (
+        table.GetSlot(_slot(field), 0, number_types.Uint32Flags)
+        for field in (_SHADER, _LAYOUT, _SUBGROUP_SIZE)
     )
-    return offset and table + offset
+    return Pipeline(
+        shader, table.String(table.Pos + table.Offset(_slot(_ENTRY_POINT))).decode(), layout, size
+    )
+
+
+def _add_pipeline(builder: Builder, pipeline: Pipeline) -> int:
+    name = builder.CreateString(pipeline.entry_point)
+    builder.StartObject(len(pipeline))
+    builder.PrependUint32Slot(_SHADER, pipeline.shader_module, 0)
+    builder.PrependUOffsetTRelativeSlot(_ENTRY_POINT, name, 0)
+    builder.PrependUint32Slot(_LAYOUT, pipeline.layout, 0)
+    builder.PrependUint32Slot(_SUBGROUP_SIZE, pipeline.subgroup_size, 0)
+    return int(builder.EndObject())

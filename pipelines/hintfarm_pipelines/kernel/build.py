@@ -1,8 +1,9 @@
 """Holds the state that a kernel step's stages hand on."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from iree.compiler import ir
 
@@ -10,7 +11,7 @@ from hintfarm_core.request import RANGES
 from hintfarm_core.targets import Target
 from hintfarm_core.v1.blob_pb2 import Artifact
 from hintfarm_core.v1.compile_pb2 import CompileOptions
-from hintfarm_core.v1.kernel_report_pb2 import KernelReport
+from hintfarm_core.v1.kernel_report_pb2 import KernelPath, KernelReport
 from hintfarm_pipelines.hints.arguments import Arguments
 from hintfarm_pipelines.iree import flags
 from hintfarm_pipelines.iree.driver import Driver
@@ -47,6 +48,10 @@ class Build:
     kernels: list[Kernel] = field(default_factory=list)
     # By export, as they were before configuration.
     source_hints: dict[str, Arguments] = field(default_factory=dict)
+    # The exports that compute a matmul, a convolution or attention.
+    contractions: set[str] = field(default_factory=set)
+    # By export, the paths that a fast path has built.
+    paths: dict[str, list[KernelPath]] = field(default_factory=dict)
     binary: bytes = b""
     # Set for a second try that rewrites the hints but leaves the loops.
     keeps_loops: bool = False
@@ -58,7 +63,9 @@ class Build:
 
     def copy(self) -> "Build":
         kernels = [replace(kernel, report=deepcopy(kernel.report)) for kernel in self.kernels]
-        return replace(self, executable=self.executable.clone(), kernels=kernels, artifacts=[])
+        return replace(
+            self, executable=self.executable.clone(), kernels=kernels, paths=dict(self.paths), artifacts=[]
+        )
 
     @property
     def passes(self) -> Passes:
@@ -72,3 +79,11 @@ class Build:
         """Yield each kernel with its export and its function, as they are now."""
         exports, functions = self.executable.exports(), self.executable.functions()
         return ((kernel, exports[kernel.name], functions[kernel.name]) for kernel in self.kernels)
+
+
+class Attempt(NamedTuple):
+    """A way to compile a dispatch other than with IREE's own configuration."""
+
+    name: str
+    # Rewrites the executable before IREE configures it. It raises StepError, with the reason, if it cannot.
+    prepare: Callable[[Build], None]

@@ -18,7 +18,7 @@ def may_have_lost(build: Build) -> bool:
     """Say whether a finished ROCDL build could be worse than one with its loops."""
     reports = [kernel.report for kernel in build.kernels]
     return any(
-        _spills(report) or _narrowly_missed(report, build.target.architecture)
+        spills(report) or _narrowly_missed(report, build.target.architecture)
         for report in reports
         if any(loop.action != LOOP_ACTION_KEPT for loop in report.loops)
     )
@@ -38,14 +38,14 @@ def better_of(straight: Build, looped: Build) -> Build:
 
 
 def _loss(without: KernelReport, with_loops: KernelReport) -> str:
-    if _spills(without) > _spills(with_loops):
-        return f"the kernel spills {_spills(without)} registers instead of {_spills(with_loops)}"
+    if spills(without) > spills(with_loops):
+        return f"the kernel spills {spills(without)} registers instead of {spills(with_loops)}"
     if without.rocdl.occupancy < with_loops.rocdl.occupancy:
         return f"the kernel's occupancy is {without.rocdl.occupancy} instead of {with_loops.rocdl.occupancy}"
     return ""
 
 
-def _spills(report: KernelReport) -> int:
+def spills(report: KernelReport) -> int:
     return report.rocdl.vgpr_spills + report.rocdl.sgpr_spills
 
 

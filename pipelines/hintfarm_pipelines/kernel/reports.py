@@ -4,18 +4,26 @@ from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.binaries import BinaryError
 from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.iree.operations import index_by_name
 from hintfarm_pipelines.kernel.build import Build, Kernel
 from hintfarm_pipelines.report import describe
+from hintfarm_pipelines.report.contractions import find_contractions
+
+
+def read_source(build: Build) -> None:
+    """Note which functions hold a contraction. After a fast path, only its loops are left."""
+    functions = build.executable.functions()
+    build.contractions = {name for name, each in functions.items() if find_contractions(index_by_name(each))}
 
 
 def start(build: Build) -> None:
     """Start a report for each export. Configuration can add exports, so this follows it."""
     functions = build.executable.functions()
     for name, export in build.executable.exports().items():
-        report = KernelReport(name=name)
-        build.kernels.append(
-            Kernel(report, describe.configured(report, build.target, export, functions[name]))
-        )
+        report = KernelReport(name=name, paths=build.paths.get(name))
+        notes = describe.configured(report, build.target, export, functions[name])
+        report.contraction |= name in build.contractions
+        build.kernels.append(Kernel(report, notes))
 
 
 def describe_loops(build: Build) -> None:

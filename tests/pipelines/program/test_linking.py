@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from hintfarm.v1 import blob_pb2, compile_pb2, step_pb2
-from hintfarm_pipelines.iree.vulkan_container import pipelines
+from hintfarm_pipelines.iree.vulkan_container import read_pipelines
 from hintfarm_pipelines.steps import SHARED_FRONT_BYTES
 from tests.pipelines.program.sources import FAULTS, MATMUL, iree, layers, native, vmfb
 from tests.support import vulkan
@@ -60,7 +60,7 @@ def test_a_vulkan_module_asks_for_the_subgroup_size_that_iree_would(compile_loca
     def sizes(module):
         start = module.index(b"VKE1")
         (size,) = struct.unpack_from("<Q", module, start + 8)
-        return [each.subgroup_size for each in pipelines(module[start : start + 64 + size]).values()]
+        return [each.subgroup_size for each in read_pipelines(module[start : start + 64 + size])]
 
     expected = sizes(native(HALVES, "vulkan-rdna3"))
     assert all(expected)
