@@ -16,30 +16,44 @@ WORD = Interval.unsigned(32)
 Constants = tuple[int, ...]
 
 
+_SIGN = 2**31
+_SIGN_EXTENDING = ("arith.index_cast", "arith.extsi")
+_COPYING = (*_SIGN_EXTENDING, ASSUME, WORKLOAD, "arith.index_castui", "arith.extui", "arith.trunci")
+
+
 class Argument(NamedTuple):
     constants: Constants
-    # The value equals the argument only while that is below 2^31.
-    sign_extended: bool = False
+    # The high bits that sign extension sets in the value when the word's top bit is set.
+    sign_bits: int = 0
+
+    @property
+    def sign_extended(self) -> bool:
+        """Whether the value equals the argument only while that is below 2^31."""
+        return self.sign_bits != 0
 
 
 def argument_of(value: ir.Value) -> Argument | None:
-    """Return the argument that a value is a copy of."""
-    narrowest, sign_extended = 64, False
-    while (operation := producer(value)) and is_integer(value):
-        narrowest = min(narrowest, bits(value))
-        if operation.name == LOAD:
-            return (
-                Argument((operation.attributes["ordinal"].value,), sign_extended) if narrowest >= 32 else None
-            )
-        if operation.name == "arith.ori":
-            pair = pair_of(operation)
-            return Argument(pair) if pair and narrowest == 64 else None
-        if operation.name in ("arith.index_cast", "arith.extsi"):
-            sign_extended |= bits(operation.operands[0]) < 64
-        elif operation.name not in (ASSUME, WORKLOAD, "arith.index_castui", "arith.extui"):
-            return None
-        value = operation.operands[value.result_number]
-    return None
+    """Return the argument that a value is a copy of, through casts that lose none of its bits."""
+    casts: list[tuple[str, int, int]] = []
+    while is_integer(value) and (operation := producer(value, *_COPYING)):
+        source = operation.operands[value.result_number]
+        casts.append((operation.name, bits(source), bits(value)))
+        value = source
+    if not is_integer(value):
+        return None
+    narrowest = min([bits(value), *(width for _, _, width in casts)])
+    if union := producer(value, "arith.ori"):
+        pair = pair_of(union)
+        return Argument(pair) if pair and {bits(value), *(width for _, _, width in casts)} == {64} else None
+    load = producer(value, LOAD)
+    if load is None or narrowest < 32:
+        return None
+    # Every word with its top bit set gains the same bits, so one of them is followed through the casts.
+    image = _SIGN
+    for name, before, after in reversed(casts):
+        negative = name in _SIGN_EXTENDING and image >> before - 1
+        image = (image - (negative << before)) % (1 << after)
+    return Argument((load.attributes["ordinal"].value,), image - _SIGN)
 
 
 def pair_of(union: ir.Operation) -> Constants | None:
@@ -112,7 +126,8 @@ def is_unconditional(operation: ir.Operation, function: ir.Operation) -> bool:
 def _promise(arguments: Arguments, argument: Argument, hint: Interval) -> bool:
     width = 32 * len(argument.constants)
     if argument.sign_extended:
-        if hint.max >= 2**63:
+        # A hint that allows a negative word says nothing of the word's unsigned range.
+        if not hint.bounded or hint.max >= _SIGN + argument.sign_bits:
             return False
         width = 31
     earlier = arguments.promises.get(argument.constants, Interval())

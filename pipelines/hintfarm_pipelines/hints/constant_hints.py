@@ -12,7 +12,7 @@ from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.hints.arguments import Constants, argument_of, is_unconditional
 from hintfarm_pipelines.hints.assumptions import assume_everywhere, assumptions_in
 from hintfarm_pipelines.iree.executable import LOAD
-from hintfarm_pipelines.iree.operations import descendants, symbol, users
+from hintfarm_pipelines.iree.operations import descendants, is_index, symbol, users
 
 _WORD_BITS = 32
 
@@ -50,7 +50,7 @@ def _apply(
         stated = False
         for assumption in own:
             argument = argument_of(assumption.operand)
-            if argument is None or (argument.sign_extended and not 0 < bounds[ordinal].max < 2**31):
+            if argument is None or (argument.sign_extended and bounds[ordinal].max >= 2**31):
                 continue
             low, *high = argument.constants
             # A 64-bit value is its low word once its high word is promised to be zero.
@@ -67,7 +67,8 @@ def _apply(
 def _assume_after(load: ir.Operation, bounds: Interval) -> None:
     # IREE does not follow a divisor through a cast, and puts its own hints behind the cast too.
     only, *others = users(load.result) or [load]
-    last = only if only.name == "arith.index_castui" and not others else load
+    widens = only.name == "arith.index_castui" and is_index(only.result)
+    last = only if widens and not others else load
     assume_everywhere(last.result, bounds, from_caller=True)
 
 

@@ -12,14 +12,14 @@ from hintfarm_pipelines.hints.arguments import read_arguments
 from hintfarm_pipelines.iree.operations import index_by_name
 
 THREADS = 4
-_LAYOUT = "#hal.pipeline.layout<constants = 2, bindings = [#hal.pipeline.binding<storage_buffer>]>"
+LAYOUT = "#hal.pipeline.layout<constants = 2, bindings = [#hal.pipeline.binding<storage_buffer>]>"
 
 
 class UndefinedError(Exception):
     """The code divides by zero or breaks a hint, so nothing is claimed of it."""
 
 
-_context = cache(ir.Context)
+context = cache(ir.Context)
 
 
 @contextmanager
@@ -29,11 +29,11 @@ def analysed(body, ranges, index_bits):
     for ordinal, (name, values) in enumerate(zip("ab", ranges, strict=True)):
         hint = f"umin = {values.min}, umax = {values.max}, udiv = {values.multiple or 1}"
         lines += [
-            f"%{name}32 = hal.interface.constant.load layout({_LAYOUT}) ordinal({ordinal}) : i32",
+            f"%{name}32 = hal.interface.constant.load layout({LAYOUT}) ordinal({ordinal}) : i32",
             f"%{name}64 = arith.index_castui %{name}32 : i32 to index",
             f"%{name} = util.assume.int %{name}64<{hint}> : index",
         ]
-    with _context():
+    with context():
         module = ir.Module.parse(
             "\n".join(["func.func @main(%out: memref<1xindex>) {", *lines, body, "return }"])
         )
