@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from hintfarm_core.errors import RequestError
 from hintfarm_core.hints import Hint
+from hintfarm_core.ranges import Interval, ceildiv
 from hintfarm_core.v1.kernel_report_pb2 import Expression, KernelReport
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
@@ -12,7 +13,7 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "sub": operator.sub,
     "mul": operator.mul,
     "floordiv": operator.floordiv,
-    "ceildiv": lambda number, divisor: -(-number // divisor),
+    "ceildiv": ceildiv,
     "mod": operator.mod,
     "min": min,
     "max": max,
@@ -28,12 +29,10 @@ def check_launch(kernel: KernelReport, constants: Sequence[int]) -> None:
     words = _words(kernel, constants)
     for constraint in kernel.launch.constraints:
         value = sum(words[ordinal] << 32 * index for index, ordinal in enumerate(constraint.constants))
-        allowed = constraint.range
-        maximum = allowed.max if allowed.HasField("max") else None
-        multiple = allowed.multiple or 1
-        if value < allowed.min or (maximum is not None and value > maximum) or value % multiple:
+        allowed = Interval.from_proto(constraint.range)
+        if value not in allowed:
             low, *high = constraint.constants
-            hint = Hint(constant=low, minimum=allowed.min, maximum=maximum, multiple=multiple)
+            hint = Hint(constant=low, values=allowed)
             where = f" (with const{high[0]} as its high word)" if high else ""
             raise RequestError(f"kernel {kernel.name}: {value} breaks the hint {hint}{where}")
 

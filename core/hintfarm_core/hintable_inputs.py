@@ -1,21 +1,23 @@
-"""The values of a program's inputs that a hint can name, and what has been promised of them."""
+"""Lists the values of a program's inputs that a hint can name, and what the hints promise of them."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from hintfarm_core.hints import Hint
+from hintfarm_core.ranges import Interval
 from hintfarm_core.v1.report_pb2 import Function, Report
 
 
-class Place(NamedTuple):
+class Input(NamedTuple):
+    """A scalar argument of a function, or one dimension of a tensor argument."""
+
     function: str
     argument: int
-    # None for a scalar.
-    dimension: int | None
+    dimension: int | None = None
 
     def __str__(self) -> str:
-        return f"arg{self.argument}" + ("" if self.dimension is None else f".dim{self.dimension}")
+        return Hint(*self).subject
 
     def is_named_by(self, hint: Hint) -> bool:
         return (
@@ -26,17 +28,20 @@ class Place(NamedTuple):
         )
 
 
-def dynamic_dimensions(function: Function) -> list[Place]:
-    return [
-        Place(function.name, argument, dimension)
-        for argument, kind in enumerate(function.arguments)
-        for dimension, size in enumerate(kind.shape)
-        if size < 0
-    ]
+def hintable_inputs(function: Function) -> Iterator[Input]:
+    """Yield a function's dynamic dimensions and integer scalars."""
+    for argument, kind in enumerate(function.arguments):
+        yield from (Input(function.name, argument, axis) for axis, size in enumerate(kind.shape) if size < 0)
+        if not kind.tensor and kind.element_type.startswith("i"):
+            yield Input(function.name, argument)
+
+
+def dynamic_dimensions(function: Function) -> list[Input]:
+    return [each for each in hintable_inputs(function) if each.dimension is not None]
 
 
 class Promises:
-    """The hints in some reports, the source's own too, and some more."""
+    """Holds the hints in some reports, the source's own too, and some more."""
 
     def __init__(self, reports: Iterable[Report], more: Iterable[Hint] = ()) -> None:
         self._hints = [*more] + [
@@ -44,32 +49,13 @@ class Promises:
                 function=hint.function,
                 argument=hint.argument,
                 dimension=hint.dimension if hint.HasField("dimension") else None,
-                minimum=hint.range.min,
-                maximum=hint.range.max if hint.range.HasField("max") else None,
-                multiple=hint.range.multiple or 1,
+                values=Interval.from_proto(hint.range),
             )
             for report in reports
             for hint in report.input_hints
         ]
 
-    def at(self, places: Sequence[Place]) -> Hint:
-        """What one value must keep to, to stand in all these places."""
-        return intersection(
-            [hint for hint in self._hints if any(place.is_named_by(hint) for place in places)]
-        )
-
-
-def intersection(hints: Sequence[Hint]) -> Hint:
-    return Hint(
-        minimum=max((hint.minimum for hint in hints), default=0),
-        maximum=min((hint.maximum for hint in hints if hint.maximum is not None), default=None),
-        multiple=math.lcm(*(hint.multiple for hint in hints)),
-    )
-
-
-def nearest(hint: Hint, preferred: int) -> int | None:
-    """The first value from `preferred` up that keeps a hint, or else the largest. None if it is empty."""
-    value = -(-max(preferred, hint.minimum) // hint.multiple) * hint.multiple
-    if hint.maximum is not None:
-        value = min(value, hint.maximum // hint.multiple * hint.multiple)
-    return value if value >= hint.minimum else None
+    def at(self, inputs: Sequence[Input]) -> Interval:
+        """Return the values that are allowed for all these inputs. There may be none."""
+        named = (hint.values for hint in self._hints if any(each.is_named_by(hint) for each in inputs))
+        return reduce(Interval.intersect, named, Interval())

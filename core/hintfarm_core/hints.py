@@ -23,24 +23,22 @@ class Hint(NamedTuple):
     argument: int | None = None
     dimension: int | None = None
     constant: int | None = None
-    minimum: int = 0
-    maximum: int | None = None
-    multiple: int = 1
-
-    def __str__(self) -> str:
-        places = (("arg", self.argument), ("dim", self.dimension), ("const", self.constant))
-        what = ".".join(f"{name}{index}" for name, index in places if index is not None)
-        return f"{self.function}:{what}={self.values}" if self.function else f"{what}={self.values}"
+    values: Interval = Interval()
 
     @property
-    def values(self) -> Interval:
-        return Interval(self.minimum, UNBOUNDED if self.maximum is None else self.maximum, self.multiple)
+    def subject(self) -> str:
+        """Spell the value that the hint is about, without its function."""
+        parts = (("arg", self.argument), ("dim", self.dimension), ("const", self.constant))
+        return ".".join(f"{name}{index}" for name, index in parts if index is not None)
+
+    def __str__(self) -> str:
+        return (f"{self.function}:" if self.function else "") + f"{self.subject}={self.values}"
 
 
 def parse_hint(text: str) -> Hint:
     """Read one hint, and refuse one that no value can keep."""
-    place, equals, values_text = text.rpartition("=")
-    function, _, what_text = place.rpartition(":")
+    subject, equals, values_text = text.rpartition("=")
+    function, _, what_text = subject.rpartition(":")
     what = _WHAT.fullmatch(what_text.strip().lower())
     values = _VALUES.fullmatch(re.sub(r"\s*(\.\.|%)\s*", r"\1", values_text.strip()))
     if not equals:
@@ -51,24 +49,17 @@ def parse_hint(text: str) -> Hint:
         raise _refusal(text, "the values must be MIN..MAX%MULTIPLE, %MULTIPLE or one number, none negative")
     if any(len(digits) > 20 or int(digits) > LARGEST for digits in re.findall(r"\d+", values[0])):
         raise _refusal(text, "a number does not fit in 64 bits")
-    multiple = _number(values["multiple"])
-    hint = Hint(
+    least, most = values["only"] or values["min"], values["only"] or values["max"]
+    interval = Interval(int(least or 0), int(most or UNBOUNDED), int(values["multiple"] or 1))
+    if cause := interval.why_empty():
+        raise _refusal(text, cause)
+    return Hint(
         function=function.strip().removeprefix("@") or None,
         argument=_number(what["arg"]),
         dimension=_number(what["of"] or what["dim"]),
         constant=_number(what["const"]),
-        minimum=int(values["only"] or values["min"] or 0),
-        maximum=_number(values["only"] or values["max"]),
-        multiple=1 if multiple is None else multiple,
+        values=interval,
     )
-    if cause := why_empty(hint.minimum, hint.maximum, hint.multiple):
-        raise _refusal(text, cause)
-    return hint
-
-
-def why_empty(minimum: int, maximum: int | None, multiple: int) -> str | None:
-    """Say why no value lies in this range, if none does."""
-    return Hint(minimum=minimum, maximum=maximum, multiple=multiple).values.why_empty()
 
 
 def _number(digits: str | None) -> int | None:

@@ -31,7 +31,9 @@ class Interval:
 
     @staticmethod
     def from_proto(message: Range) -> "Interval":
-        return Interval(message.min, message.max if message.HasField("max") else UNBOUNDED, message.multiple or 1)
+        return Interval(
+            message.min, message.max if message.HasField("max") else UNBOUNDED, message.multiple or 1
+        )
 
     @staticmethod
     def of(value: int) -> "Interval":
@@ -88,8 +90,15 @@ class Interval:
         """Say whether the other's bounds enclose this one."""
         return other.min <= self.min and self.max <= other.max
 
+    def nearest(self, wanted: int) -> int | None:
+        """Return the first member from `wanted` up, or else the largest. Return None if there is none."""
+        value = min(ceildiv(max(wanted, self.min), self.multiple), self.max // self.multiple) * self.multiple
+        return value if value >= self.min else None
+
     def intersect(self, other: "Interval") -> "Interval":
-        return Interval(max(self.min, other.min), min(self.max, other.max), lcm(self.multiple, other.multiple))
+        return Interval(
+            max(self.min, other.min), min(self.max, other.max), lcm(self.multiple, other.multiple)
+        )
 
     def __and__(self, other: "Interval") -> "Interval | None":
         both = self.intersect(other)

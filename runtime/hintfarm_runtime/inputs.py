@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from hintfarm_core.hintable_inputs import Place, Promises, dynamic_dimensions, nearest
+from hintfarm_core.hintable_inputs import Input, Promises, dynamic_dimensions
 from hintfarm_core.v1.report_pb2 import Function, ValueType
 from hintfarm_runtime.devices import NotRunError
 
@@ -34,13 +34,13 @@ def make_arguments(function: Function, promises: Promises) -> list[Array | int |
     for place, kind in enumerate(function.arguments):
         if kind.tensor:
             shape = [
-                sizes.get(Place(function.name, place, axis), size) for axis, size in enumerate(kind.shape)
+                sizes.get(Input(function.name, place, axis), size) for axis, size in enumerate(kind.shape)
             ]
             arguments.append(_tensor(random, kind.element_type, shape, -1, 1))
         elif _is_float(kind.element_type):
             arguments.append(0.5)
         else:
-            arguments.append(_value([Place(function.name, place, None)], promises, 1))
+            arguments.append(_value([Input(function.name, place, None)], promises, 1))
     return arguments
 
 
@@ -64,19 +64,19 @@ def describe(function: Function, arguments: Sequence[Array | int | float]) -> li
     ]
 
 
-def _sizes(places: Sequence[Place], promises: Promises) -> dict[Place, int]:
+def _sizes(places: Sequence[Input], promises: Promises) -> dict[Input, int]:
     """Give one size to as many dimensions as possible, since a signature does not say which are equal."""
-    together = nearest(promises.at(places), PREFERRED_SIZE)
+    together = promises.at(places).nearest(PREFERRED_SIZE)
     sizes = {}
     for place in places:
         peers = [other for other in places if other.dimension == place.dimension]
-        size = together or nearest(promises.at(peers), PREFERRED_SIZE)
+        size = together or promises.at(peers).nearest(PREFERRED_SIZE)
         sizes[place] = size or _value([place], promises, PREFERRED_SIZE)
     return sizes
 
 
-def _value(places: Sequence[Place], promises: Promises, preferred: int) -> int:
-    value = nearest(promises.at(places), preferred)
+def _value(places: Sequence[Input], promises: Promises, preferred: int) -> int:
+    value = promises.at(places).nearest(preferred)
     if value is None:
         raise NotRunError(f"no value of {places[0]} keeps the hints of every arm and --run-at")
     return value

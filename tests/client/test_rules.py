@@ -7,7 +7,8 @@ from hintfarm.v1.compile_pb2 import CompileOptions, CompileRequest
 from hintfarm_core import limits
 from hintfarm_core.errors import RequestError
 from hintfarm_core.flags import is_kernel_flag, parse_flag
-from hintfarm_core.hints import Hint, parse_hint, why_empty
+from hintfarm_core.hints import Hint, parse_hint
+from hintfarm_core.ranges import Interval
 from hintfarm_core.request import first_steps
 from hintfarm_core.targets import parse_target
 
@@ -24,13 +25,13 @@ def steps(source=None, targets=("gfx942",), timeout=0, **options):
 @pytest.mark.parametrize(
     ("text", "hint"),
     [
-        ("dim1=32..512%32", Hint(dimension=1, minimum=32, maximum=512, multiple=32)),
-        (" Dim1 = 32 .. 512 % 32 ", Hint(dimension=1, minimum=32, maximum=512, multiple=32)),
-        ("@main:arg0.dim1=..8", Hint("main", 0, 1, maximum=8)),
-        ("a:b=c:arg2=1..", Hint("a:b=c", argument=2, minimum=1)),
-        ("const3=%16", Hint(constant=3, multiple=16)),
-        ("arg0.dim0=128", Hint(argument=0, dimension=0, minimum=128, maximum=128)),
-        ("dim0=0", Hint(dimension=0, maximum=0)),
+        ("dim1=32..512%32", Hint(dimension=1, values=Interval(32, 512, 32))),
+        (" Dim1 = 32 .. 512 % 32 ", Hint(dimension=1, values=Interval(32, 512, 32))),
+        ("@main:arg0.dim1=..8", Hint("main", 0, 1, values=Interval(max=8))),
+        ("a:b=c:arg2=1..", Hint("a:b=c", argument=2, values=Interval(1))),
+        ("const3=%16", Hint(constant=3, values=Interval(multiple=16))),
+        ("arg0.dim0=128", Hint(argument=0, dimension=0, values=Interval(128, 128))),
+        ("dim0=0", Hint(dimension=0, values=Interval(max=0))),
     ],
 )
 def test_a_hint_is_read(text, hint):
@@ -69,7 +70,9 @@ def test_any_text_is_refused_or_has_a_stable_canonical_form(text):
 
 @given(st.integers(0, 40), st.integers(0, 40), st.integers(1, 50))
 def test_a_range_is_called_empty_exactly_when_no_value_lies_in_it(low, high, multiple):
-    assert bool(why_empty(low, high, multiple)) == all(value % multiple for value in range(low, high + 1))
+    assert bool(Interval(low, high, multiple).why_empty()) == all(
+        value % multiple for value in range(low, high + 1)
+    )
 
 
 def test_a_target_is_found_in_any_case():

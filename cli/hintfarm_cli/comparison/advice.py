@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from hintfarm_core.comparison import metrics
 from hintfarm_core.comparison.pairing import match_kernels
-from hintfarm_core.hintable_inputs import Place, Promises, dynamic_dimensions, intersection, nearest
+from hintfarm_core.hintable_inputs import Input, Promises, dynamic_dimensions
 from hintfarm_core.hints import Hint
+from hintfarm_core.ranges import Interval
 from hintfarm_core.v1.report_pb2 import Report
 
 # The strongest is last. Tile sizes are powers of two.
@@ -58,8 +59,8 @@ class Advisor:
 
     def advise(self) -> list[Advice]:
         # Under a divisor a kernel is tiled anew, and its loops say nothing about the old ones.
-        divisors = self._candidates([Hint(multiple=divisor) for divisor in DIVISORS]), EFFECTS[:-1]
-        bounds = self._candidates([Hint(maximum=bound) for bound in BOUNDS]), EFFECTS
+        divisors = self._candidates([Interval(multiple=divisor) for divisor in DIVISORS]), EFFECTS[:-1]
+        bounds = self._candidates([Interval(max=bound) for bound in BOUNDS]), EFFECTS
         searches = [
             (candidates, self._strongest(candidates), wanted) for candidates, wanted in (divisors, bounds)
         ]
@@ -73,17 +74,17 @@ class Advisor:
                         found.append(advice)
         return sorted(found, key=_most_valuable_first)
 
-    def _candidates(self, steps: Sequence[Hint]) -> list[list[Hint]]:
+    def _candidates(self, steps: Sequence[Interval]) -> list[list[Hint]]:
         """Return, for each dimension, the candidate hints that add information and allow a size above 0."""
         candidates = []
         for name, inputs in self.dimensions.items():
-            known = [self._promises.at([place]) for place in inputs]
+            known = [self._promises.at([input_]) for input_ in inputs]
             candidates.append(
                 [
-                    name._replace(maximum=step.maximum, multiple=step.multiple)
+                    name._replace(values=step)
                     for step in steps
-                    if all(nearest(intersection([hint, step]), 1) for hint in known)
-                    and any(intersection([hint, step]) != hint for hint in known)
+                    if all(values.intersect(step).nearest(1) for values in known)
+                    and any(values.intersect(step) != values for values in known)
                 ]
             )
         return candidates
@@ -127,14 +128,14 @@ class Advisor:
         return self._tried[hints]
 
 
-def _dimensions(report: Report, each_input: bool) -> dict[Hint, list[Place]]:
+def _dimensions(report: Report, each_input: bool) -> dict[Hint, list[Input]]:
     """Map each dimension to try, written as a hint with no range, to the inputs that it covers."""
-    inputs = [place for function in report.functions for place in dynamic_dimensions(function)]
-    several = len({place.function for place in inputs}) > 1
-    dimensions: dict[Hint, list[Place]] = {}
-    for place in sorted(inputs, key=lambda place: place.dimension or 0):
-        own = Hint(place.function if several else None, place.argument, place.dimension)
-        dimensions.setdefault(own if each_input else Hint(dimension=place.dimension), []).append(place)
+    inputs = [input_ for function in report.functions for input_ in dynamic_dimensions(function)]
+    several = len({input_.function for input_ in inputs}) > 1
+    dimensions: dict[Hint, list[Input]] = {}
+    for input_ in sorted(inputs, key=lambda input_: input_.dimension or 0):
+        own = Hint(input_.function if several else None, input_.argument, input_.dimension)
+        dimensions.setdefault(own if each_input else Hint(dimension=input_.dimension), []).append(input_)
     return dimensions
 
 

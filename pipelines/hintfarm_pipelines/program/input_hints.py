@@ -1,11 +1,11 @@
 """Adds the caller's hints on a program's inputs to the source's, and guards both."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import reduce
 
 from iree.compiler import ir
 
+from hintfarm_core.hintable_inputs import Input, hintable_inputs
 from hintfarm_core.hints import Hint
 from hintfarm_core.ranges import Interval, union
 from hintfarm_core.request import NOHINTS
@@ -26,8 +26,8 @@ from hintfarm_pipelines.hints.assumptions import (
 )
 from hintfarm_pipelines.iree.locations import position
 from hintfarm_pipelines.iree.operations import bits, producer, users
-from hintfarm_pipelines.program.inputs import CASTS, VIEW_DIM, Entry, Input
-from hintfarm_pipelines.program.signatures import DYNAMIC, entry_points
+from hintfarm_pipelines.program.inputs import CASTS, VIEW_DIM, Entry
+from hintfarm_pipelines.program.signatures import entry_points
 from hintfarm_pipelines.program.source import Source
 
 _Promises = dict[Input, list[Hint]]
@@ -40,8 +40,8 @@ def apply_input_hints(source: Source) -> None:
     functions = source.plan.report.functions
     promises: dict[str, _Promises] = defaultdict(lambda: defaultdict(list))
     for hint in source.hints:
-        for name, input_ in _named_by(hint, list(functions)):
-            promises[name][input_].append(hint)
+        for input_ in _named_by(hint, list(functions)):
+            promises[input_.function][input_].append(hint)
     done: set[ir.Value] = set()
     for name, function in entry_points(source.module).items():
         mine = assumptions_in(function) if own else []
@@ -195,10 +195,10 @@ def _stated(assumption: Assumption | None) -> str:
     return f" (line {place.line} of the source)" if place else ""
 
 
-def _named_by(hint: Hint, functions: list[Function]) -> list[tuple[str, Input]]:
+def _named_by(hint: Hint, functions: list[Function]) -> list[Input]:
     """List the inputs that a hint names, and refuse a hint that names none."""
     chosen = [each for each in functions if hint.function in (None, each.name)]
-    found = [(each.name, input_) for each in chosen for input_ in _hintable(each) if _matches(hint, input_)]
+    found = [input_ for each in chosen for input_ in hintable_inputs(each) if input_.is_named_by(hint)]
     if found:
         return found
     if hint.constant is not None:
@@ -208,22 +208,7 @@ def _named_by(hint: Hint, functions: list[Function]) -> list[tuple[str, Input]]:
     else:
         cause = "; ".join(
             f"the dynamic dimensions and integer scalars of {each.name} are "
-            + (", ".join(map(str, _hintable(each))) or "none")
+            + (", ".join(map(str, hintable_inputs(each))) or "none")
             for each in chosen[:5]
         )
     raise StepError(FAILURE_KIND_HINT, f"hint {hint} names nothing: {cause}")
-
-
-def _hintable(function: Function) -> Iterator[Input]:
-    for argument, type_ in enumerate(function.arguments):
-        yield from (Input(argument, each) for each, size in enumerate(type_.shape) if size == DYNAMIC)
-        if not type_.tensor and type_.element_type.startswith("i"):
-            yield Input(argument)
-
-
-def _matches(hint: Hint, input_: Input) -> bool:
-    return (
-        hint.constant is None
-        and hint.argument in (None, input_.argument)
-        and hint.dimension == input_.dimension
-    )

@@ -1,10 +1,8 @@
 """Finds the values in a public function's body that stand for its scalars and dimensions."""
 
-from typing import NamedTuple
-
 from iree.compiler import ir
 
-from hintfarm_core.hints import Hint
+from hintfarm_core.hintable_inputs import Input
 from hintfarm_pipelines.hints.assumptions import assumption_of
 from hintfarm_pipelines.iree.operations import descendants, emit, literal, producer
 from hintfarm_pipelines.program.signatures import IMPORT, arguments
@@ -12,16 +10,6 @@ from hintfarm_pipelines.program.signatures import IMPORT, arguments
 VIEW_DIM = "hal.buffer_view.dim"
 TIE = "flow.tensor.tie_shape"
 CASTS = ("arith.index_cast", "arith.index_castui")
-
-
-class Input(NamedTuple):
-    """A scalar argument, or one dimension of a tensor argument."""
-
-    argument: int
-    dimension: int | None = None
-
-    def __str__(self) -> str:
-        return str(Hint(argument=self.argument, dimension=self.dimension)).partition("=")[0]
 
 
 class Entry:
@@ -60,13 +48,13 @@ class Entry:
         if assumption := assumption_of(value):
             return self.input_of(assumption.operand)
         if dim := producer(value, VIEW_DIM):
-            argument = self._place(dim.operands[0])
-            return None if argument is None else Input(argument, dim.attributes["index"].value)
+            argument = self._argument_number(dim.operands[0])
+            return None if argument is None else Input(self.name, argument, dim.attributes["index"].value)
         if dim := producer(value, "tensor.dim"):
             argument, dimension = self._imported(dim.operands[0]), literal(dim.operands[1])
-            return None if argument is None or dimension is None else Input(argument, dimension)
-        argument = self._place(value)
-        return None if argument is None else Input(argument)
+            return None if argument is None or dimension is None else Input(self.name, argument, dimension)
+        argument = self._argument_number(value)
+        return None if argument is None else Input(self.name, argument)
 
     def recompute(self, value: ir.Value) -> ir.Value | None:
         """Work a value out at the start, from the inputs alone and with no assumption, if it can be."""
@@ -82,7 +70,10 @@ class Entry:
             argument = self._imported(tensor)
             if argument is not None and tie.block == self.block:
                 dynamic = [each for each in range(tensor.type.rank) if tensor.type.is_dynamic_dim(each)]
-                pairs = ((Input(argument, each), size) for each, size in zip(dynamic, sizes, strict=True))
+                pairs = (
+                    (Input(self.name, argument, each), size)
+                    for each, size in zip(dynamic, sizes, strict=True)
+                )
                 found += [(input_, size) for input_, size in pairs if self.input_of(size) != input_]
         return found
 
@@ -102,7 +93,7 @@ class Entry:
             copy.operands[place] = operand
         return copy.results[ir.OpResult(value).result_number]
 
-    def _place(self, value: ir.Value) -> int | None:
+    def _argument_number(self, value: ir.Value) -> int | None:
         return self.arguments.index(value) if value in self.arguments else None
 
     def _imported(self, tensor: ir.Value) -> int | None:
@@ -110,4 +101,4 @@ class Entry:
         if tie := producer(tensor, TIE, "tensor.cast"):
             return self._imported(tie.operands[0])
         imported = producer(tensor, IMPORT)
-        return None if imported is None else self._place(imported.operands[0])
+        return None if imported is None else self._argument_number(imported.operands[0])

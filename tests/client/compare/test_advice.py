@@ -1,7 +1,7 @@
 from hintfarm.v1.kernel_report_pb2 import LOOP_ACTION_KEPT, LoopReport, Range
 from hintfarm.v1.report_pb2 import Function, InputHint, Report, ValueType
 from hintfarm_cli.comparison.advice import Advisor, Effect
-from hintfarm_core.hintable_inputs import Place, Promises
+from hintfarm_core.hintable_inputs import Input, Promises
 from hintfarm_core.hints import parse_hint
 from tests.client.compare.made_up import kernel
 
@@ -11,8 +11,8 @@ INPUT = ValueType(element_type="f32", tensor=True, shape=[-1, -1])
 def model(hints):
     """A compiler whose thresholds are known, so that the weakest hints are too."""
     promises = Promises([], map(parse_hint, hints))
-    rows, columns = (promises.at([Place("main", 1, dimension)]) for dimension in (0, 1))
-    one_trip = columns.maximum is not None and columns.maximum <= 5000
+    rows, columns = (promises.at([Input("main", 1, dimension)]) for dimension in (0, 1))
+    one_trip = columns.max <= 5000
     kernels = [
         kernel("easy", matrix=columns.multiple >= 8, occupancy=4 if columns.multiple >= 8 else 8),
         kernel("hard", matrix=rows.multiple >= 4 and columns.multiple >= 32),
