@@ -80,7 +80,7 @@ class Call:
         self._outage = 0.0
         self._backoff = _FIRST_BACKOFF
 
-    def left(self) -> float | None:
+    def seconds_left(self) -> float | None:
         """Return the seconds until the deadline, or None if there is none."""
         return None if self._end is None else max(0.0, self._end - time.monotonic())
 

@@ -75,8 +75,7 @@ def _quote(line: bytes, column: int) -> list[str]:
     start = max(0, min(at - _QUOTED_BYTES // 2, len(line) - _QUOTED_BYTES))
     end = start + _QUOTED_BYTES
     before, after = (
-        plain(part.decode(errors="reposition").reposition("\t", " "))
-        for part in (line[start:at], line[at:end])
+        plain(part.decode(errors="replace").replace("\t", " ")) for part in (line[start:at], line[at:end])
     )
     before = f"    {'...' * (start > 0)}{before}"
     return [f"{before}{after}{'...' * (end < len(line))}", f"{' ' * len(before)}^"]

@@ -2,7 +2,8 @@
 
 import asyncio
 import itertools
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Iterable
+from typing import Any
 
 from hintfarm_core.comparison.builder import Builder
 from hintfarm_core.comparison.plan import compile_requests
@@ -45,12 +46,12 @@ async def fan_out(
                 done += 1
                 yield done, builder.source(*task.result())
     finally:
-        await _cancel(list(running))
+        await _cancel(running)
     # The statistics of thousands of kernels take long enough to hold up a gateway's other callers.
     yield done, await asyncio.to_thread(list, builder.tail())
 
 
-async def _cancel(tasks: Iterable[asyncio.Future[object]]) -> None:
+async def _cancel(tasks: Collection[asyncio.Future[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)

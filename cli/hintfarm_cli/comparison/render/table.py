@@ -33,12 +33,12 @@ class Table(NamedTuple):
         """Keep only the first rows, with a note of how many are left out."""
         if count is None or len(self.rows) <= count:
             return self
-        return self._reindex(
+        return self._replace(
             rows=self.rows[:count], note=f"{len(self.rows) - count:,} more are not shown. {self.note}".strip()
         )
 
     def only(self, indexes: Sequence[int]) -> "Table":
-        return self._reindex(
+        return self._replace(
             columns=[self.columns[index] for index in indexes],
             rows=[[row[index] for index in indexes] for row in self.rows],
         )
