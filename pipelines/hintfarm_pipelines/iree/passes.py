@@ -1,5 +1,7 @@
 """Names IREE's passes, and runs its lowering of a kernel in pieces."""
 
+from pathlib import Path
+
 from hintfarm_core.targets import ROCDL, Target
 from hintfarm_pipelines.iree.driver import Driver, Phase
 from hintfarm_pipelines.iree.executable import Executable
@@ -12,6 +14,15 @@ class Passes:
         self._driver = driver
         self._executable = executable
         self._is_rocdl = target.backend == ROCDL
+
+    def apply_tuning_spec(self, path: Path) -> None:
+        """Run only the part of `configure` that annotates what a tuning spec matches. SPIR-V has none."""
+        if self._is_rocdl:
+            self._run_on_code(
+                "func.func(iree-codegen-gpu-generalize-named-ops,iree-codegen-block-dynamic-dimensions,"
+                f"canonicalize,cse),iree-codegen-materialize-tuning-specs{{tuning-spec-path={path}}},"
+                "iree-codegen-materialize-user-configs"
+            )
 
     def configure(self) -> None:
         """Choose tile and workgroup sizes. This can add exports that are specialised for some shapes."""
