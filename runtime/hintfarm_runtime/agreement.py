@@ -1,74 +1,85 @@
-"""Decides whether two arms agree, and whether one is faster."""
+"""Decides whether results agree with a reference's, and finds the element that is furthest out."""
 
 import math
-import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import ml_dtypes
 import numpy as np
 
-from hintfarm_core.v1.compare_pb2 import TimeRatio
-from hintfarm_runtime.inputs import Array
+from hintfarm_runtime.element_types import Array, Value, element_type
+from hintfarm_runtime.values import format_element, format_type
+
+TRIVIAL = "No result is a finite number other than 0, so agreement says little."
+
+
+class Element(NamedTuple):
+    result: int
+    position: tuple[int, ...]
+    found: str
+    expected: str
 
 
 class Agreement(NamedTuple):
+    # Between finite values.
     max_difference: float
     # Empty when they agree.
     fault: str = ""
+    # The element that is furthest past its tolerance, if any is.
+    worst: Element | None = None
 
 
-def agreement(expected: Sequence[Array], found: Sequence[Array], tolerance: float | None) -> Agreement:
-    kinds = [[(str(array.dtype), array.shape) for array in results] for results in (expected, found)]
-    if kinds[0] != kinds[1]:
-        return Agreement(0, f"it returns {kinds[1]} and the reference {kinds[0]}")
-    largest = 0.0
-    for place, (want, got) in enumerate(zip(expected, found, strict=True)):
-        wide_want, wide_got = (
-            array.astype(np.result_type(np.float64, _native(array))) for array in (want, got)
-        )
-        finite = np.isfinite(wide_want) & np.isfinite(wide_got)
-        largest = max(largest, float(np.abs(wide_want[finite] - wide_got[finite]).max(initial=0)))
-        wrong = (
-            np.asarray(want != got)
-            if want.dtype.kind in "biu"
-            else _mismatches(wide_want, wide_got, want, tolerance)
-        )
-        if wrong.any():
-            first = tuple(map(int, np.argwhere(wrong)[0]))
-            return Agreement(
-                largest,
-                f"result {place} differs in {wrong.sum():,} of {wrong.size:,} values; at {list(first)} "
-                f"it has {wide_got[first]:.6g}, and the reference {wide_want[first]:.6g}",
+def agreement(expected: Sequence[Value], found: Sequence[Value], tolerance: float | None = None) -> Agreement:
+    """Compare results in the type of `found`. Integers must be equal, and so must NaNs and infinities."""
+    wanted, gotten = [np.asarray(each) for each in expected], [np.asarray(each) for each in found]
+    if list(map(_layout, wanted)) != list(map(_layout, gotten)):
+        kinds = [", ".join(map(format_type, results)) or "nothing" for results in (gotten, wanted)]
+        return Agreement(0, f"it returns {kinds[0]}, and the reference {kinds[1]}")
+    largest, furthest, verdict = 0.0, 1.0, Agreement(0)
+    for place, (want, got) in enumerate(zip(wanted, gotten, strict=True)):
+        with np.errstate(all="ignore"):
+            want = want.astype(got.dtype)
+            distance, excess = _compare(want, got, tolerance)
+        largest = max(largest, float(distance[np.isfinite(distance)].max(initial=0)))
+        if excess.max(initial=0) > furthest:
+            furthest, at = excess.max(), tuple(map(int, np.unravel_index(excess.argmax(), excess.shape)))
+            worst = Element(place, at, format_element(got[at]), format_element(want[at]))
+            fault = (
+                f"result {place} differs in {(excess > 1).sum():,} of {excess.size:,} values; at {list(at)} "
+                f"it has {worst.found}, and the reference {worst.expected}"
             )
-    return Agreement(largest)
+            verdict = Agreement(0, fault, worst)
+    return verdict._replace(max_difference=largest)
 
 
-def _native(array: Array) -> type:
-    return np.complex64 if array.dtype.kind == "c" else np.float32
+def all_trivial(results: Sequence[Value]) -> bool:
+    """Say whether every value is 0, NaN or infinite, which a wrong kernel is likely to give too."""
+    return not any((np.isfinite(wide) & (wide != 0)).any() for wide in map(_wide, results))
 
 
-def _mismatches(want: Array, got: Array, original: Array, tolerance: float | None) -> Array:
-    """Mark the values that differ. By default half of the digits may, as the order of a sum costs some."""
-    epsilon = ml_dtypes.finfo(original.dtype).eps  # type: ignore[no-untyped-call]
-    allowed = math.sqrt(epsilon) if tolerance is None else tolerance
-    sizes = np.abs(want[np.isfinite(want) & (want != 0)])
+def _layout(array: Array) -> tuple[object, ...]:
+    return array.shape, element_type(array.dtype).is_integer, array.dtype.kind == "c"
+
+
+def _wide(value: Value) -> Array:
+    return np.asarray(value).astype(np.complex128 if np.iscomplexobj(value) else np.float64)
+
+
+def _compare(want: Array, got: Array, tolerance: float | None) -> tuple[Array, Array]:
+    """Return each element's distance, and that distance in tolerances: above 1 it is wrong."""
+    wide_want, wide_got = _wide(want), _wide(got)
+    distance = np.asarray(np.abs(wide_want - wide_got))
+    if element_type(got.dtype).is_integer:
+        # Large integers can differ and yet be one float.
+        distance = np.where(want != got, np.maximum(distance, 1), 0)
+        return distance, 2 * distance
+    # By default half of the digits may differ, as the order of a sum costs some.
+    epsilon = ml_dtypes.finfo(got.dtype).eps  # type: ignore[no-untyped-call]
+    relative = math.sqrt(epsilon) if tolerance is None else tolerance
+    sizes = np.abs(wide_want[np.isfinite(wide_want) & (wide_want != 0)])
     # A sum that cancels to nearly 0 has the error of its terms. The median, unlike the mean, is not
     # raised by a few huge values such as an attention mask's.
     typical = float(np.median(sizes)) if sizes.size else 0
-    return np.asarray(~np.isclose(got, want, rtol=allowed, atol=allowed * typical, equal_nan=True))
-
-
-def all_trivial(results: Sequence[Array]) -> bool:
-    """Say whether every value is 0, NaN or infinite, which a wrong kernel is likely to give too."""
-    return not any((np.isfinite(array) & (array != 0)).any() for array in results)
-
-
-def time_ratio(reference: Sequence[float], times: Sequence[float]) -> TimeRatio:
-    """Give the median ratio with the sign test's interval, which assumes no distribution of times."""
-    ratios = sorted(time / base for base, time in zip(reference, times, strict=True))
-    count, outside = len(ratios), 0
-    while 40 * sum(math.comb(count, below) for below in range(outside + 2)) <= 2**count:
-        outside += 1
-    low, high = ratios[outside], ratios[-1 - outside]
-    return TimeRatio(median=statistics.median(ratios), low=low, high=high, inside_noise=low <= 1 <= high)
+    excess = np.nan_to_num(distance / (relative * (np.abs(wide_want) + typical)), nan=np.inf, posinf=np.inf)
+    same = (wide_want == wide_got) | (np.isnan(wide_want) & np.isnan(wide_got))
+    return distance, np.where(same, 0, excess)

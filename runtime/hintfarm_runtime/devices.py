@@ -6,6 +6,7 @@ check is made here, from what the IREE runtime says of each device.
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any, NamedTuple
 
 from iree import runtime
@@ -13,6 +14,7 @@ from iree import runtime
 from hintfarm_core.targets import ROCDL, Target, parse_target
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_core.v1.report_pb2 import Report
+from hintfarm_runtime.errors import RUNTIME_ERRORS, NotRunError
 
 _VENDORS = (
     ("an AMD", 0x1002, ("rdna",)),
@@ -35,46 +37,52 @@ _FEATURES = {
 _ASSUME_EXTENSION = "VK_KHR_shader_expect_assume"
 
 
-class NotRunError(Exception):
-    """An arm cannot be run here, through no fault of its code."""
-
-
 class Device(NamedTuple):
     name: str
+    # IREE's HalDevice.
     handle: Any
 
 
-class Devices:
-    """Opens each device once, so that the arms that it can run share it."""
+def find_device(report: Report, wanted: str = "") -> Device:
+    """Return a device that can run a result and has `wanted` in its name. A GPU comes before a CPU."""
+    target, wanted = parse_target(report.target), wanted.lower()
+    driver = "hip" if target.backend == ROCDL else "vulkan"
+    causes = []
+    for each in sorted(_list_devices(driver), key=lambda each: "type: cpu" in each.description):
+        if wanted in f"{each.name} {each.path}".lower():
+            if not (lacks := list(mismatches(target, report, each.description))):
+                return _open(driver, each)
+            causes.append(f"{each.name.partition(' (')[0]} {' and '.join(lacks)}")
+    named = f" with {wanted!r} in its name" if wanted else ""
+    raise NotRunError(f"no matching device: {'; '.join(causes) or f'{driver} has none{named}'}")
 
-    def __init__(self, wanted: str) -> None:
-        self._wanted = wanted.lower()
-        self._open: dict[tuple[str, int], Device] = {}
 
-    def matching(self, report: Report) -> Device:
-        target = parse_target(report.target)
-        driver_name = "hip" if target.backend == ROCDL else "vulkan"
-        try:
-            driver = runtime.get_driver(driver_name)
-            found = [
-                (each, driver.dump_device_info(each["device_id"]))
-                for each in driver.query_available_devices()
-            ]
-        except (RuntimeError, ValueError) as error:
-            raise NotRunError(f"no matching device: there is no working {driver_name} driver") from error
-        causes = []
-        for each, description in sorted(found, key=lambda device: "type: cpu" in device[1]):
-            if self._wanted not in f"{each['name']} {each['path']}".lower():
-                continue
-            if lacks := list(mismatches(target, report, description)):
-                causes.append(f"{each['name'].partition(' (')[0]} {' and '.join(lacks)}")
-                continue
-            key = driver_name, each["device_id"]
-            if key not in self._open:
-                self._open[key] = Device(each["name"], driver.create_device(each))
-            return self._open[key]
-        named = f" with {self._wanted!r} in its name" if self._wanted else ""
-        raise NotRunError(f"no matching device: {'; '.join(causes) or f'{driver_name} has none{named}'}")
+@cache
+def cpu_device() -> Device:
+    return Device("IREE's CPU backend", runtime.get_device("local-task"))
+
+
+class _Listed(NamedTuple):
+    id: int
+    name: str
+    path: str
+    description: str
+
+
+def _list_devices(driver_name: str) -> list[_Listed]:
+    try:
+        driver = runtime.get_driver(driver_name)
+        return [
+            _Listed(each["device_id"], each["name"], each["path"], driver.dump_device_info(each["device_id"]))
+            for each in driver.query_available_devices()
+        ]
+    except RUNTIME_ERRORS as error:
+        raise NotRunError(f"no matching device: there is no working {driver_name} driver") from error
+
+
+@cache
+def _open(driver: str, listed: _Listed) -> Device:
+    return Device(listed.name, runtime.get_driver(driver).create_device(listed.id))
 
 
 def mismatches(target: Target, report: Report, description: str) -> Iterator[str]:

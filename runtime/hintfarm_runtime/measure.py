@@ -1,10 +1,7 @@
 """Checks that one source's arms agree, and then times them in turn."""
 
-import random
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 from hintfarm_core.comparison.summary import distribution
 from hintfarm_core.hintable_inputs import Promises
@@ -12,13 +9,16 @@ from hintfarm_core.v1 import compare_pb2
 from hintfarm_core.v1.compare_pb2 import MeasuredRun
 from hintfarm_core.v1.report_pb2 import Function, Report
 from hintfarm_runtime import inputs
-from hintfarm_runtime.agreement import agreement, all_trivial, time_ratio
-from hintfarm_runtime.devices import Devices, NotRunError
-from hintfarm_runtime.program import RUNTIME_ERRORS, Program, Weights, describe_error, to_host
+from hintfarm_runtime.agreement import TRIVIAL, agreement, all_trivial
+from hintfarm_runtime.devices import find_device
+from hintfarm_runtime.element_types import Value
+from hintfarm_runtime.errors import RUNTIME_ERRORS, NotRunError, describe_error
+from hintfarm_runtime.program import Call, Program
 from hintfarm_runtime.settings import Module, RunSettings
+from hintfarm_runtime.sizes import typical_sizes
+from hintfarm_runtime.timing import interleaved, time_ratio
+from hintfarm_runtime.weights import MADE_UP, Weights
 
-# A shorter sample would time the clock and the scheduler.
-_SAMPLE_SECONDS = 0.02
 _Arms = dict[int, tuple[Program, MeasuredRun]]
 
 
@@ -54,18 +54,20 @@ def _recording_errors(*runs: MeasuredRun) -> Iterator[None]:
 def _load(
     modules: Sequence[Module], settings: RunSettings, reports: Sequence[Report], runs: Sequence[MeasuredRun]
 ) -> dict[int, Program]:
-    devices, weights, programs = Devices(settings.device), None, {}
+    weights, programs = None, {}
     for module, report, run in zip(modules, reports, runs, strict=True):
         with _recording_errors(run):
             if not module.data:
                 reason = "a dispatch has no module to run" if report.target else "it did not compile"
                 raise NotRunError(reason)
-            device = devices.matching(report)
-            weights = weights or Weights(settings.parameters, reports)
+            device = find_device(report, settings.device)
+            weights = weights or Weights(
+                (p for each in reports for p in each.parameters), settings.parameters
+            )
             programs[run.arm] = Program(module.data, device, weights)
             run.device = device.name
             if weights.made_up:
-                run.notes.append("The weights are made up; --parameters gives real ones.")
+                run.notes.append(MADE_UP)
     return programs
 
 
@@ -73,25 +75,25 @@ def _measure_function(settings: RunSettings, function: Function, promises: Promi
     with _recording_errors(*(run for _, run in arms.values())):
         if not function.name:
             raise NotRunError("the module has no public function")
-        arguments = inputs.make_arguments(function, promises) if arms else []
-        calls: dict[int, Callable[[], Any]] = {}
-        expected: list[inputs.Array] = []
+        arguments = inputs.make_arguments(function, typical_sizes(function, promises)) if arms else []
+        calls: dict[int, Call] = {}
+        expected: list[Value] = []
         for arm, (program, run) in arms.items():
-            run.inputs.extend(inputs.describe(function, arguments))
+            run.inputs.extend(inputs.describe(arguments))
             with _recording_errors(run):
-                call = program.bind(function.name, arguments)
-                results = to_host(program.device.handle, call())
+                call = program.bind(function.name, *arguments)
+                results = call.results()
                 expected = expected if calls else results
                 run.reference_arm = next(iter(calls), arm)
-                run.max_difference, run.reason = agreement(expected, results, settings.tolerance)
+                run.max_difference, run.reason, _ = agreement(expected, results, settings.tolerance)
                 if run.reason:
                     run.outcome = compare_pb2.RUN_OUTCOME_DISAGREES
                     continue
                 if all_trivial(expected):
-                    run.notes.append("No result is a finite number other than 0, so agreement says little.")
+                    run.notes.append(TRIVIAL)
                 calls[arm] = call
         with _recording_errors(*(arms[arm][1] for arm in calls)):
-            times = _interleaved(calls, settings.rounds)
+            times = interleaved(calls, settings.rounds)
             for arm, seconds in times.items():
                 _record(arms[arm][1], seconds, times)
 
@@ -101,23 +103,3 @@ def _record(run: MeasuredRun, seconds: list[float], times: dict[int, list[float]
     run.seconds.CopyFrom(distribution(seconds))
     if run.arm != run.reference_arm:
         run.ratio.CopyFrom(time_ratio(times[run.reference_arm], seconds))
-
-
-def _interleaved(calls: dict[int, Callable[[], Any]], rounds: int) -> dict[int, list[float]]:
-    """Time the arms in another order each round, so that drift and warm caches favour none."""
-    fastest = min((_seconds(call, 1) for call in calls.values()), default=1)
-    repeats = max(1, round(_SAMPLE_SECONDS / fastest))
-    times: dict[int, list[float]] = {arm: [] for arm in calls}
-    order = random.Random(0)
-    for _ in range(rounds):
-        for arm in order.sample(list(calls), len(calls)):
-            times[arm].append(_seconds(calls[arm], repeats))
-    return times
-
-
-def _seconds(call: Callable[[], Any], repeats: int) -> float:
-    """Time a call, which returns only when the device has finished."""
-    start = time.perf_counter()
-    for _ in range(repeats):
-        call()
-    return (time.perf_counter() - start) / repeats

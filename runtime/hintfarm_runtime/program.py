@@ -1,91 +1,67 @@
-"""Loads a module with its weights on a device, calls it, and copies its results back."""
+"""Loads a module on a device, and calls its functions with NumPy values."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 from iree import runtime
 
 from hintfarm_core.v1.report_pb2 import Report
-from hintfarm_runtime.devices import Device, NotRunError
-from hintfarm_runtime.inputs import Array, make_parameter
+from hintfarm_runtime.devices import Device, find_device
+from hintfarm_runtime.element_types import Value
+from hintfarm_runtime.errors import RUNTIME_ERRORS, NotRunError, describe_error
+from hintfarm_runtime.transfer import to_device, to_host
+from hintfarm_runtime.weights import Weights
 
-# The runtime raises whichever of these is nearest to its status code.
-RUNTIME_ERRORS = (RuntimeError, ValueError, IndexError, TypeError, NotImplementedError, MemoryError)
 
+class Call:
+    """A function with its own copy of some arguments, which are on the device before it is timed."""
 
-class Weights:
-    """Holds the same parameters for every arm: from the files, or else made up."""
+    def __init__(self, device: Device, context: Any, function: Any, arguments: tuple[Value, ...]) -> None:
+        self._device, self._context, self._function = device, context, function
+        self.arguments = to_device(device.handle, arguments)
 
-    def __init__(self, files: Sequence[tuple[str, Path]], reports: Sequence[Report]) -> None:
-        needed = {(each.scope, each.key): each.type for report in reports for each in report.parameters}
-        self._indexes = {scope: runtime.ParameterIndex() for scope, _ in needed}
-        self.made_up = bool(needed) and not files
-        if self.made_up:
-            random = np.random.default_rng(1)
-            for (scope, key), kind in needed.items():
-                self._indexes[scope].add_buffer(key, make_parameter(random, kind))
-            return
-        for scope, index in self._indexes.items():
-            for path in (path for named, path in files if named in ("", scope)):
-                try:
-                    index.load(str(path))
-                except RUNTIME_ERRORS as error:
-                    raise NotRunError(
-                        f"{path} cannot be read as parameters: {describe_error(error)}"
-                    ) from error
-        present = {(scope, key) for scope, index in self._indexes.items() for key, _ in index.items()}
-        if missing := sorted(needed.keys() - present):
-            raise NotRunError(
-                f"--parameters lacks {len(missing)} of the weights, such as {'::'.join(missing[0])}"
-            )
+    def __call__(self) -> Any:
+        """Run the function until the device has finished, and return the VM's list of results.
 
-    def providers(self) -> list[Any]:
-        return [index.create_provider(scope=scope) for scope, index in self._indexes.items()]
+        A broken hint raises ValueError.
+        """
+        returned = runtime.VmVariantList(1)
+        self._context.invoke(self._function, self.arguments, returned)
+        return returned
+
+    def results(self) -> list[Value]:
+        """Run the function, and copy its results from the device."""
+        return to_host(self._device.handle, self())
 
 
 class Program:
-    def __init__(self, module: bytes, device: Device, weights: Weights) -> None:
+    """A module that is loaded on a device."""
+
+    def __init__(self, module: bytes, device: Device, weights: Weights | None = None) -> None:
         self.device = device
         instance = runtime.VmInstance()
         try:
             self._module = runtime.VmModule.copy_buffer(instance, module)
             imports = [
                 runtime.create_hal_module(instance, device.handle),
-                runtime.create_io_parameters_module(instance, *weights.providers()),
+                runtime.create_io_parameters_module(instance, *(weights or Weights()).providers()),
             ]
             self._context = runtime.VmContext(instance, [*imports, self._module])
         except RUNTIME_ERRORS as error:
             raise NotRunError(f"the runtime refused the module: {describe_error(error)}") from error
 
-    def bind(self, function: str, arguments: Sequence[Array | int | float]) -> Callable[[], Any]:
-        """Copy the arguments to the device, and return a call on them that can be timed."""
-        handle = self.device.handle
-        invoker = runtime.FunctionInvoker(self._context, handle, self._module.lookup_function(function))
-        copies = [runtime.asdevicearray(handle, a) if isinstance(a, np.ndarray) else a for a in arguments]
-        return lambda: invoker(*copies)
+    def bind(self, function: str, *arguments: Value) -> Call:
+        found = self._module.lookup_function(function)
+        if found is None:
+            raise NotRunError(f"the module has no public function {function!r}")
+        return Call(self.device, self._context, found, arguments)
+
+    def call(self, function: str, *arguments: Value) -> list[Value]:
+        return self.bind(function, *arguments).results()
 
 
-def to_host(device: Any, returned: Any) -> list[Array]:
-    """Copy what a call on an IREE device returned into NumPy arrays."""
-    values = returned if isinstance(returned, tuple) else [] if returned is None else [returned]
-    return [_copy(device, v) if isinstance(v, runtime.DeviceArray) else np.array(v) for v in values]
+def load(module: bytes, report: Report, *, device: str = "", weights: Weights | None = None) -> Program:
+    """Load a module on a device that fits its report, and that has `device` in its name.
 
-
-def _copy(device: Any, array: Any) -> Array:
-    """Work around DeviceArray.to_host, which lends the driver memory that may not be page-aligned."""
-    if 0 in array.shape:
-        return np.empty(array.shape, array.dtype)
-    on_device = array._buffer_view.get_buffer()
-    memory = runtime.MemoryType.HOST_LOCAL | runtime.MemoryType.DEVICE_VISIBLE
-    usage = runtime.BufferUsage.TRANSFER_TARGET | runtime.BufferUsage.MAPPING_SCOPED
-    mappable = device.allocator.allocate_buffer(int(memory), int(usage), on_device.byte_length())
-    copied = device.create_semaphore(0)
-    device.queue_copy(on_device, mappable, [(copied, 0)], [(copied, 1)])
-    runtime.HalFence.create_at(copied, 1).wait()
-    return np.array(mappable.map().asarray(array.shape, array.dtype))
-
-
-def describe_error(error: Exception) -> str:
-    return " ".join(str(error).split())[:400]
+    Weights that it needs and is not given are made up.
+    """
+    return Program(module, find_device(report, device), weights or Weights(report.parameters))

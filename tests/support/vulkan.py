@@ -2,10 +2,12 @@
 
 from functools import cache
 
+import numpy as np
 from iree import runtime
 
 from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_MODULE
-from hintfarm_runtime.program import to_host
+from hintfarm_runtime.devices import Device
+from hintfarm_runtime.program import Program
 
 
 @cache
@@ -13,19 +15,19 @@ def _device():
     return runtime.get_device("vulkan")
 
 
-def load(module):
+def load(module, device=None):
     """Load a vmfb's bytes, or a TargetResult's, and give `call(*arguments, function="main")`.
 
-    A call returns a NumPy array, or a tuple of them. A broken hint raises ValueError.
+    A call returns a NumPy array, or a tuple of them. A broken hint raises ValueError. `device` is a
+    HalDevice to use in place of the Vulkan one.
     """
     if not isinstance(module, bytes):
         assert not module.HasField("failure"), module.failure
         module = next(each.data for each in module.artifacts if each.kind == ARTIFACT_KIND_MODULE)
-    config = runtime.Config(device=_device())
-    loaded = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, module), config)
+    program = Program(module, Device("test", device or _device()))
 
     def call(*arguments, function="main"):
-        results = to_host(_device(), loaded[function](*arguments))
+        results = [np.asarray(each) for each in program.call(function, *arguments)]
         return results[0] if len(results) == 1 else tuple(results)
 
     return call

@@ -32,8 +32,26 @@ def leave_open(module: ir.Operation) -> None:
 
 def assign(module: ir.Operation, target: Target) -> bool:
     """Make the target a program's device. Return False, and change nothing, if it has several."""
+    return _assign(module, "hip" if target.backend == ROCDL else "vulkan")
+
+
+def assign_cpu(module: ir.Operation) -> bool:
+    """Do as `assign` does, for the CPU that `cpu_flags` describes."""
+    return _assign(module, "local")
+
+
+def cpu_flags(flags: Sequence[str]) -> list[str]:
+    """Return the flags for this machine's CPU, with those of a request that decide what its source means."""
+    return [
+        "--iree-hal-target-device=local",
+        "--iree-hal-local-target-device-backends=llvm-cpu",
+        "--iree-llvmcpu-target-cpu=host",
+        *(flag for flag in flags if flag.startswith(("--iree-input-", "--iree-torch-"))),
+    ]
+
+
+def _assign(module: ir.Operation, driver: str) -> bool:
     # An alias stands for the device that the compiler's flags describe.
-    driver = "hip" if target.backend == ROCDL else "vulkan"
     device = ir.Attribute.parse(f'#hal.device.alias<"{driver}"> : !hal.device', module.context)
     found = [
         each

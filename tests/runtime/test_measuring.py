@@ -8,9 +8,12 @@ from hintfarm.v1.report_pb2 import Function, Report, ValueType
 from hintfarm_core.hintable_inputs import Promises
 from hintfarm_core.hints import parse_hint
 from hintfarm_core.targets import parse_target
-from hintfarm_runtime.agreement import agreement, time_ratio
-from hintfarm_runtime.devices import NotRunError, mismatches
+from hintfarm_runtime.agreement import agreement
+from hintfarm_runtime.devices import mismatches
+from hintfarm_runtime.errors import NotRunError
 from hintfarm_runtime.inputs import make_arguments
+from hintfarm_runtime.sizes import typical_sizes
+from hintfarm_runtime.timing import time_ratio
 from tests.client.compare.made_up import kernel
 
 IDS = ValueType(element_type="i64", tensor=True, shape=[-1, -1])
@@ -18,7 +21,7 @@ MODEL = Function(name="main", arguments=[IDS, IDS, ValueType(element_type="index
 
 
 def arguments(*hints):
-    return make_arguments(MODEL, Promises([], map(parse_hint, hints)))
+    return make_arguments(MODEL, typical_sizes(MODEL, Promises([], map(parse_hint, hints))))
 
 
 @pytest.mark.parametrize(
