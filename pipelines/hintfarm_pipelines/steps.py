@@ -68,6 +68,8 @@ def _split(task: Task, workspace: Workspace) -> Needs | TargetResult:
     with workspace.stage("load"):
         host = driver.parse(workspace.read(blobs[_HOST]))
     plan = Plan.FromString(workspace.read(blobs[_PLAN]))
+    if step.options.hints:
+        workspace.reproduce = ""
     return _to_kernels(step, Source(driver, workspace, step.options, host, plan), blobs)
 
 
@@ -83,13 +85,15 @@ def _link(task: Task, workspace: Workspace) -> TargetResult:
     if plan.report.form != report_pb2.INPUT_FORM_PROGRAM and not has_failed:
         return assemble(step, plan, kernels)
     driver = _driver(step, workspace, LINK_FLAGS)
+    # `iree-compile` does not link finished kernels.
+    workspace.reproduce = ""
     host = driver.parse(workspace.read(step.inputs[_HOST]))
     if has_failed:
         dispatches = [step.inputs[f"{DISPATCH}{each.step}"] for each in plan.kernels]
         return failures.failed(step, plan, kernels, dispatches, host, driver, workspace)
     result = assemble(step, plan, kernels)
     restore_weights(host, lambda name: workspace.read(step.inputs[name]))
-    result.artifacts.append(link(driver, workspace, host, kernels))
+    result.artifacts.append(link(driver, workspace, parse_target(step.target), host, kernels))
     result.report.stages.extend(workspace.stages)
     return result
 
@@ -99,7 +103,7 @@ def _driver(step: Step, workspace: Workspace, own_flags: Sequence[str]) -> Drive
     target = target_flags(parse_target(step.target)) if step.target else []
     # A flag that the compiler refuses ends the process here.
     with workspace.stage("flags"):
-        driver = Driver([*target, *step.options.flags, *own_flags])
+        driver = Driver([*target, *step.options.flags, *own_flags], workspace.note_diagnostics)
     workspace.stages.clear()
     return driver
 

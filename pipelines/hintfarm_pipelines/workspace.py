@@ -1,14 +1,20 @@
 """Manages the folder through which a step and its worker exchange bytes."""
 
+import io
+import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from google.protobuf import proto
+from google.protobuf.message import DecodeError
 
 from hintfarm_core.content import digest_of
 from hintfarm_core.v1.blob_pb2 import Artifact, ArtifactKind, Digest
 from hintfarm_core.v1.compile_pb2 import Failure
 from hintfarm_core.v1.kernel_report_pb2 import StageTime
+from hintfarm_core.v1.report_pb2 import Diagnostic
 
 # The role of a kernel step's input, and the name of its artifact that only the link step reads.
 DISPATCH, LINKABLE = "dispatch", "linkable"
@@ -23,11 +29,15 @@ class Workspace:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.scratch = folder / "scratch"
-        # Where a worker finds, after a crash or a time-out, the Failure that `stage` prepared.
-        self.last_words = folder / "last-words"
+        # Where a worker finds, after a crash or a time-out, the Failure so far, after its length.
+        self.checkpoint = folder / "checkpoint"
         self.stages: list[StageTime] = []
         # A command that shows the step's work with the stock compiler.
-        self.reproduce = self._noted = ""
+        self.reproduce = ""
+        # Why an earlier attempt failed, for the case that a limit stops a later one.
+        self.earlier_diagnostics: Sequence[Diagnostic] = ()
+        self._stage = ""
+        self._diagnostics: Sequence[Diagnostic] = ()
         self.scratch.mkdir(exist_ok=True)
 
     def path(self, digest: Digest) -> Path:
@@ -48,11 +58,31 @@ class Workspace:
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """Time a stage, and leave its name behind in case the process does not survive it."""
-        # Joined messages read as one, in which the last value wins. Truncating would make ext4 flush.
-        words = Failure(message=name, reproduce=self.reproduce if self.reproduce != self._noted else "")
-        self._noted = self.reproduce
-        with self.last_words.open("ab") as file:
-            file.write(words.SerializeToString())
+        self._stage = name
+        self._save_checkpoint()
         start = time.perf_counter()
         yield
         self.stages.append(StageTime(name=name, seconds=round(time.perf_counter() - start, 6)))
+
+    def note_diagnostics(self, diagnostics: Sequence[Diagnostic]) -> None:
+        """Leave the compiler's diagnostics behind in case the process does not survive what follows."""
+        self._diagnostics = diagnostics
+        self._save_checkpoint()
+
+    def last_diagnostics(self) -> Sequence[Diagnostic]:
+        """Return the diagnostics that a forked process left behind."""
+        return parse_checkpoint(self.checkpoint.read_bytes()).diagnostics[len(self.earlier_diagnostics) :]
+
+    def _save_checkpoint(self) -> None:
+        diagnostics = [*self.earlier_diagnostics, *self._diagnostics]
+        failure = Failure(message=self._stage, reproduce=self.reproduce, diagnostics=diagnostics)
+        # It overwrites the last one in place, because truncating would make ext4 flush.
+        with open(os.open(self.checkpoint, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            proto.serialize_length_prefixed(failure, file)
+
+
+def parse_checkpoint(data: bytes) -> Failure:
+    """Return a Failure whose message is the stage. It is empty if the process died while it wrote."""
+    with suppress(DecodeError, ValueError, OverflowError):
+        return proto.parse_length_prefixed(Failure, io.BytesIO(data)) or Failure()
+    return Failure()

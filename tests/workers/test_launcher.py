@@ -143,8 +143,10 @@ def test_a_child_holds_no_socket_and_no_pipe_of_another_child(slot):
         held.extend(str(each.readlink()) for each in Path(f"/proc/{child.pid}/fd").iterdir())
         return True
 
-    run_slow_kernel(slot, lambda child: child.cpu_times().user > 0.5 and look(child))
-    assert [each.partition(":")[0] for each in held if not each.startswith("/")] == ["pipe", "pipe"]
+    run_slow_kernel(slot, lambda child: child.children() and look(child))
+    # Two lead to the fork server, and one to the child's own attempt at the kernel.
+    kinds = {each: each.partition(":")[0] for each in held if not each.startswith("/")}
+    assert list(kinds.values()) == ["pipe"] * 3
 
 
 def test_an_output_that_is_a_link_or_not_what_its_digest_says_is_refused(tmp_path):

@@ -13,7 +13,8 @@ from iree.compiler.dialects import arith
 from hintfarm_core.ranges import Interval
 from hintfarm_pipelines.iree.operations import unsigned_constant
 
-_INVALID_ARGUMENT = 3
+# The runtime's status codes.
+INVALID_ARGUMENT, INCOMPATIBLE = 3, 18
 _HOST_CONTROL_FLOW = ("scf.if", "scf.for", "scf.while", "scf.index_switch")
 
 
@@ -27,11 +28,11 @@ def runs_on_host(operation: ir.Operation) -> bool:
 
 def guard_range(value: ir.Value, rows: Sequence[Interval], message: str) -> None:
     """At the current insertion point, fail unless a value lies in one of some ranges."""
-    _require(reduce(arith.ori, (_within(value, row) for row in dict.fromkeys(rows))), message)
+    require(reduce(arith.ori, (_within(value, row) for row in dict.fromkeys(rows))), message)
 
 
 def guard_equal(left: ir.Value, right: ir.Value, message: str) -> None:
-    _require(arith.cmpi(arith.CmpIPredicate.eq, left, right), message)
+    require(arith.cmpi(arith.CmpIPredicate.eq, left, right), message)
 
 
 def _within(value: ir.Value, bounds: Interval) -> ir.Value:
@@ -44,7 +45,8 @@ def _within(value: ir.Value, bounds: Interval) -> ir.Value:
     return reduce(arith.andi, conditions)
 
 
-def _require(condition: ir.Value, message: str) -> None:
+def require(condition: ir.Value, message: str, code: int = INVALID_ARGUMENT) -> None:
+    """At the current insertion point, fail with a status code unless a condition holds."""
     i32 = ir.IntegerType.get_signless(32)
-    status = arith.select(condition, arith.constant(i32, 0), arith.constant(i32, _INVALID_ARGUMENT))
+    status = arith.select(condition, arith.constant(i32, 0), arith.constant(i32, code))
     ir.Operation.create("util.status.check_ok", [], [status], {"message": ir.StringAttr.get(message)})

@@ -6,11 +6,19 @@ from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen
 
 from hintfarm_core.ranges import LARGEST, UNBOUNDED, Interval
+from hintfarm_core.targets import ROCDL
 
 _PARAMETERS = ("#stream.parameter.named<", "#flow.parameter.named<")
 # The lowerings that deal their work out in turn to however many threads there are. The others lay their data
 # out for the size that they chose.
-_ANY_SIZE = ("BaseLowering", "BaseDistribute", "BaseVectorize", "Distribute", "TileAndFuse")
+_ANY_SIZE = (
+    "BaseLowering",
+    "BaseDistribute",
+    "BaseVectorize",
+    "WinogradVectorize",
+    "Distribute",
+    "TileAndFuse",
+)
 _TORCH_TENSORS = ("!torch.vtensor<[", "!torch.tensor<[")
 
 
@@ -52,6 +60,13 @@ def no_pipeline(
         workgroup_size=None if workgroup_size is None else list(workgroup_size),
         subgroup_size=subgroup_size,
     )
+
+
+def one_thread(backend: str) -> iree_codegen.TranslationInfoAttr:
+    """Build the `translation_info` that turns a function into plain loops for a single thread."""
+    kind = "pipeline" if backend == ROCDL else "spirv_pipeline"
+    pipeline = ir.Attribute.parse(f"#iree_gpu.{kind}<BaseLowering>")
+    return iree_codegen.TranslationInfoAttr.get(pipeline, workgroup_size=[1, 1, 1])
 
 
 def fits_any_size(translation: iree_codegen.TranslationInfoAttr) -> bool:

@@ -28,6 +28,10 @@ def is_open(export: ir.Operation, function: ir.Operation) -> bool:
     )
 
 
+def leaves_count_to_compiler(export: ir.Operation) -> bool:
+    return bool(descendants(export, {_COUNT_FROM_MARKS}))
+
+
 def is_dynamic(function: ir.Operation) -> bool:
     """Say whether any of a function's tensors has a dynamic dimension."""
     types = (result.type for operation in descendants(function) for result in operation.results)
@@ -79,6 +83,12 @@ def workgroup_id(axis: int = 0) -> ir.Value:
 
 def workgroup_count(axis: int = 0) -> ir.Value:
     return hal.InterfaceWorkgroupCountOp(axis).result
+
+
+def workgroup_barrier() -> None:
+    """Add a point that every thread of a workgroup reaches, with its shared memory written, before any goes on."""
+    shared = ir.Attribute.parse("[#gpu.address_space<workgroup>]")
+    ir.Operation.create("gpu.barrier", attributes={"address_spaces": shared})
 
 
 def state_workgroup_count(*counts: ir.Value) -> None:

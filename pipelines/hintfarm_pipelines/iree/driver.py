@@ -11,7 +11,7 @@ from iree.compiler import ir
 from iree.compiler.api import ctypes_dl
 
 from hintfarm_core.v1 import compile_pb2, report_pb2
-from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.errors import StepError, first_error
 from hintfarm_pipelines.iree.locations import SOURCE_NAME, position
 from hintfarm_pipelines.toolchain import COMPILER
 
@@ -30,6 +30,7 @@ class Phase(StrEnum):
 
     START = "start"
     ABI = "abi"
+    FLOW = "flow"
     STREAM = "stream"
     SOURCES = "executable-sources"
     CONFIGURED = "executable-configurations"
@@ -46,12 +47,16 @@ class Driver:
     handler: MLIR's would open and quote any file that a location names.
     """
 
-    def __init__(self, flags: Sequence[str]) -> None:
+    def __init__(
+        self, flags: Sequence[str], watcher: Callable[[list[report_pb2.Diagnostic]], None] = lambda _: None
+    ) -> None:
+        """`watcher` gets the diagnostics whenever they grow, as a crash may follow."""
         ctypes_dl._initializeGlobalCL("iree-compile", "--mlir-disable-threading", *flags)
         self._session = ctypes_dl.Session()
         self.context = self._session.context
         self.context.emit_error_diagnostics = True
         self.diagnostics: list[report_pb2.Diagnostic] = []
+        self._watcher = watcher
         self._mapped: list[mmap.mmap] = []
         self._handler = self.context.attach_diagnostic_handler(self._record)
 
@@ -79,6 +84,12 @@ class Driver:
             ctypes_dl._dylib.ireeCompilerInvocationSetCompileFromPhase(handle, start.encode())
             ctypes_dl._dylib.ireeCompilerInvocationSetCompileToPhase(handle, end.encode())
             self._check(invocation.execute)
+
+    def run_executable_pipeline(self, module: ir.Operation) -> None:
+        """Do what `--compile-mode=hal-executable` does."""
+        pipeline = ctypes_dl.PipelineType.IREE_COMPILER_PIPELINE_HAL_EXECUTABLE
+        with self._invocation(module) as invocation:
+            self._check(lambda: invocation.execute(pipeline))
 
     def vmfb(self, module: ir.Operation) -> bytes:
         """Serialise a program that has been through every phase."""
@@ -126,30 +137,25 @@ class Driver:
             raise self._failure(what, kind)
 
     def _failure(self, what: str, kind: compile_pb2.FailureKind.ValueType) -> StepError:
-        errors = [
-            index for index, each in enumerate(self.diagnostics) if each.severity == report_pb2.SEVERITY_ERROR
-        ]
-        if not errors:
-            return StepError(
-                kind, what or f"IREE {COMPILER.version} failed and gave no cause", self.diagnostics
-            )
-        diagnostics = self.diagnostics[errors[0] :][:_DIAGNOSTICS]
-        first = diagnostics[0]
-        place = f"line {first.position.line}, column {first.position.column}" if first.position.line else ""
-        return StepError(
-            kind, ": ".join(filter(None, (what, place, first.message.partition("\n")[0]))), diagnostics
-        )
+        if error := first_error(self.diagnostics):
+            return StepError(kind, f"{what}: {error}" if what else error, self.diagnostics)
+        return StepError(kind, what or f"IREE {COMPILER.version} failed and gave no cause", self.diagnostics)
 
     def _record(self, diagnostic: ir.Diagnostic) -> bool:
-        if diagnostic.severity in _SEVERITIES:
-            for each in (diagnostic, *diagnostic.notes):
-                self.diagnostics.append(
-                    report_pb2.Diagnostic(
-                        severity=_SEVERITIES.get(each.severity, report_pb2.SEVERITY_NOTE),
-                        message=_message(each)[:_MESSAGE_CHARACTERS],
-                        position=position(each.location),
-                    )
+        """Keep the diagnostics from the first error on, or the warnings while there is no error."""
+        if diagnostic.severity == ir.DiagnosticSeverity.ERROR and not first_error(self.diagnostics):
+            self.diagnostics.clear()
+        room = _DIAGNOSTICS - len(self.diagnostics)
+        if diagnostic.severity in _SEVERITIES and room:
+            self.diagnostics += (
+                report_pb2.Diagnostic(
+                    severity=_SEVERITIES.get(each.severity, report_pb2.SEVERITY_NOTE),
+                    message=_message(each)[:_MESSAGE_CHARACTERS],
+                    position=position(each.location),
                 )
+                for each in (diagnostic, *diagnostic.notes)[:room]
+            )
+            self._watcher(self.diagnostics)
         return True
 
 

@@ -54,6 +54,12 @@ def dispatch_configs(function: ir.Operation) -> list[ir.Operation]:
     return [config for config in configs if config.attributes["function_ref"].value == symbol(function)]
 
 
+def fallback_of(export: ir.Operation) -> str | None:
+    """Name the export that the host launches when this one's condition does not hold."""
+    attributes = export.attributes
+    return str(attributes["condition_fallback"].value) if "condition_fallback" in attributes else None
+
+
 def has_count(export: ir.Operation) -> bool:
     """Say whether an export has a count region. Without one, the caller chooses the workgroup count."""
     return bool(len(export.regions[0].blocks))

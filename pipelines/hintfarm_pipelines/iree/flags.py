@@ -32,9 +32,9 @@ def tuning_spec_flag(path: Path | str) -> str:
     return f"--iree-codegen-tuning-spec-path={path}"
 
 
-def dump_flags(binaries: Path, listings: Path | None) -> list[str]:
-    """Make the serialiser write the raw binary to a folder. Listings run LLVM's backend a second time."""
-    flags = [*LINK_FLAGS, f"--iree-hal-dump-executable-binaries-to={binaries}"]
+def output_flags(listings: Path | None) -> list[str]:
+    """Make the serialiser leave a bare code object. Listings run LLVM's backend a second time."""
+    flags = [*LINK_FLAGS, "--iree-rocm-container-type=hsaco"]
     return [*flags, f"--iree-hal-dump-executable-intermediates-to={listings}"] if listings else flags
 
 

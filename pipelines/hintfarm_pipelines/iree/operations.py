@@ -101,6 +101,12 @@ def literal(value: ir.Value) -> int | None:
     return int(number.value) if isinstance(number, ir.IntegerAttr | ir.BoolAttr) else None
 
 
+def groups(operation: ir.Operation) -> list[list[ir.Value]]:
+    """Split an operation's operands into their declared groups."""
+    operands = iter(operation.operands)
+    return [[next(operands) for _ in range(size)] for size in operation.attributes["operandSegmentSizes"]]
+
+
 def terminator(block: ir.Block) -> ir.Operation:
     return block.operations[len(block.operations) - 1].operation
 

@@ -24,6 +24,10 @@ class Passes:
                 "iree-codegen-materialize-user-configs"
             )
 
+    def fold(self) -> None:
+        """Simplify as `iree-compile` does before it configures a dispatch that is given to it alone."""
+        self._run_on_code("func.func(canonicalize,cse)")
+
     def configure(self) -> None:
         """Choose tile and workgroup sizes. This can add exports that are specialised for some shapes."""
         self._driver.run_phases(self._executable.module, Phase.SOURCES, Phase.CONFIGURED)
@@ -50,13 +54,8 @@ class Passes:
         """Run what `iree-compile` runs between translation and serialisation. It can change the bytes."""
         if self._is_rocdl:
             self._driver.run_passes(self._executable.module, "iree-codegen-llvmgpu-linking-pipeline")
-            return
-        # The second pass gives the variant its run-time check of the device's features. It takes one export.
-        if len(self._executable.exports()) == 1:
-            self._run_on_variant(
-                "iree-spirv-trim-executable-target-env,iree-spirv-materialize-executable-conditions"
-            )
-        self._driver.run_passes(self._executable.module, "hal.executable(canonicalize)")
+        else:
+            self._driver.run_passes(self._executable.module, "hal.executable(canonicalize)")
 
     def serialize(self) -> None:
         """Run the backend, which replaces the variant by its binary."""

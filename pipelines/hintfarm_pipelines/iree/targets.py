@@ -44,6 +44,18 @@ def limits(target: ir.Attribute) -> iree_gpu.TargetInfo:
     return iree_gpu.TargetInfo.get_gpu_target_info(target)
 
 
+def most_workgroups(target: ir.Attribute) -> list[int]:
+    """Return how many workgroups a launch may have along x, y and z."""
+    listed = str(target).partition("max_workgroup_counts = [")[2].partition("]")[0]
+    return [int(each) for each in listed.split(",")]
+
+
+def without_cross_lane_instructions(target: ir.Attribute) -> ir.Attribute:
+    """Return a target that is the same, but for its matrix and subgroup instructions."""
+    text = re.sub(r"subgroup = +[\w|]+", "subgroup = none", str(target))
+    return ir.Attribute.parse(re.sub(r", (scaled_)?mma = \[.*?\]", "", text))
+
+
 def supported_types(target: ir.Attribute, feature: str) -> list[str]:
     """List the types that a target can `compute` in, such as `int64`, or has as `storage`, such as `b16`."""
     return str(re.findall(rf"{feature} = +([\w|]+)", str(target))[0]).split("|")

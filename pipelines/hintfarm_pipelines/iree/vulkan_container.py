@@ -1,4 +1,4 @@
-"""Adds the required subgroup size to a Vulkan executable.
+"""Reads a Vulkan executable, and adds the required subgroup size to it.
 
 IREE leaves that size out when it wraps a finished SPIR-V module. The driver then picks one, and a kernel
 that was compiled for subgroups of 32 gives wrong results in subgroups of 64.
@@ -15,8 +15,8 @@ from flatbuffers import Builder, Table, encode, number_types, packer
 
 # The magic, the version and the size of the FlatBuffer.
 _HEADER = struct.Struct("<4sIQ48x")
-# The fields of an ExecutableDef: its pipelines, and four other vectors.
-_PIPELINES, _EXECUTABLE_FIELDS = 0, 5
+# The fields of an ExecutableDef: its pipelines, its shader modules, and three other vectors.
+_PIPELINES, _SHADERS, _EXECUTABLE_FIELDS = 0, 3, 5
 # The fields of a PipelineDef that IREE writes for a finished module, and the one that it leaves out.
 _SHADER, _ENTRY_POINT, _LAYOUT, _SUBGROUP_SIZE = range(4)
 
@@ -29,10 +29,14 @@ class Pipeline(NamedTuple):
 
 
 def read_pipelines(container: bytes) -> list[Pipeline]:
-    root = _root(container)
-    field = root.Offset(_slot(_PIPELINES))
-    places = (root.Indirect(root.Vector(field) + 4 * each) for each in range(root.VectorLen(field)))
-    return [_read_pipeline(Table(root.Bytes, place)) for place in places]
+    return [_read_pipeline(each) for each in _tables(_root(container), _PIPELINES)]
+
+
+def read_shader(container: bytes) -> bytes:
+    """Return the SPIR-V. IREE stores one copy of the same module for each entry point."""
+    shader = _tables(_root(container), _SHADERS)[0]
+    words = shader.Offset(_slot(0))
+    return bytes(shader.Bytes[shader.Vector(words) :][: 4 * shader.VectorLen(words)])
 
 
 def require_subgroup_sizes(container: bytes, sizes: Mapping[str, int]) -> bytes:
@@ -62,6 +66,12 @@ def require_subgroup_sizes(container: bytes, sizes: Mapping[str, int]) -> bytes:
 def _root(container: bytes) -> Table:
     content = container[_HEADER.size :]
     return Table(content, encode.Get(packer.uoffset, content, 0))
+
+
+def _tables(parent: Table, field: int) -> list[Table]:
+    vector = parent.Offset(_slot(field))
+    places = (parent.Vector(vector) + 4 * each for each in range(parent.VectorLen(vector)))
+    return [Table(parent.Bytes, parent.Indirect(place)) for place in places]
 
 
 def _slot(field: int) -> int:

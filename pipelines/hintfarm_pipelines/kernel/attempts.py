@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from functools import partial
 
 from hintfarm_core.targets import parse_target
-from hintfarm_core.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_CRASH, Failure, TargetResult
 from hintfarm_core.v1.step_pb2 import Step
-from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.errors import StepError, first_error
 from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.executable import Executable
 from hintfarm_pipelines.iree.flags import reproducer, target_flags, tuning_spec_flag
@@ -26,37 +26,49 @@ _IREE = "IREE"
 def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
     """Compile a module that holds one executable, whose one variant is for the step's target."""
     target, options = parse_target(step.target), step.options
-    flags = [*target_flags(target), *options.flags, *emit.output_flags(workspace, options)]
+    flags = [*target_flags(target), *options.flags, *emit.output_flags(workspace, target, options)]
     if options.HasField("tuning_spec"):
         flags.append(tuning_spec_flag(workspace.path(options.tuning_spec.digest)))
     workspace.reproduce = reproducer(step, "DISPATCH.mlir", dispatch=True)
-    try:
-        with workspace.stage("parse"):
-            driver = Driver(flags)
-            executable = Executable(driver.parse(workspace.read(step.inputs[DISPATCH])))
-        source = Build(driver, target, options, workspace, executable)
-        stages.read(source)
-        return _best(source)
-    except StepError as error:
-        error.failure.message = causes.explained(error.failure.message, target)
-        error.failure.reproduce = workspace.reproduce
-        raise
+    dispatch = workspace.read(step.inputs[DISPATCH])
+    with workspace.stage("parse"):
+        driver = Driver(flags, workspace.note_diagnostics)
+        executable = Executable(driver.parse(dispatch))
+    source = Build(driver, target, options, workspace, executable)
+    stages.read(source)
+    tried = _try_in_turn(source)
+    if not all(each.HasField("failure") for each in tried.values()):
+        return _best(tried)
+    failure = tried[_IREE].failure
+    if not _stock_fails_alike(source, dispatch, failure):
+        workspace.reproduce = ""
+    if failure.kind == FAILURE_KIND_CRASH:
+        # Only the worker can tell a crash from a limit, so this time it takes the whole step down.
+        workspace.earlier_diagnostics = ()
+        return stages.compile_build(source)
+    error = StepError(failure.kind, causes.explained(failure.message, target), failure.diagnostics)
+    error.failure.reproduce = workspace.reproduce
+    raise error
 
 
-def _best(source: Build) -> TargetResult:
+def _try_in_turn(source: Build) -> dict[str, TargetResult]:
     tried: dict[str, TargetResult] = {}
     for name, result in _results(source):
         tried[name] = result
-        if not result.HasField("failure") and (name == _IREE or not _spills(result)):
+        if not result.HasField("failure") and (_IREE in tried or not _spills(result)):
             break
+        if name == _IREE and not all(each.HasField("failure") for each in tried.values()):
+            break
+    return tried
+
+
+def _best(tried: dict[str, TargetResult]) -> TargetResult:
     compiled = [name for name, result in tried.items() if not result.HasField("failure")]
-    if not compiled:
-        failure = tried[_IREE].failure
-        raise StepError(failure.kind, failure.message, failure.diagnostics)
     chosen = min(compiled, key=lambda name: _spills(tried[name]))
     best = tried.pop(chosen)
     for kernel in best.report.kernels:
         kernel.configuration = chosen
+        fallbacks.warn_of_cost(kernel)
         for name, other in tried.items():
             lost = f"it spills {_spills(other)} registers, and the chosen one {_spills(best)}"
             kernel.rejected.add(name=name, reason=other.failure.message or lost)
@@ -65,26 +77,40 @@ def _best(source: Build) -> TargetResult:
 
 def _results(source: Build) -> Iterator[tuple[str, TargetResult]]:
     """Compile the dispatch in one way after another, for as long as the caller asks."""
+    workspace = source.workspace
     with source.driver.context:
         first = list(fast_paths.attempts(source))
     for attempt in first:
-        yield attempt.name, run_isolated(partial(_try, attempt, source))
-    try:
-        result = stages.compile_build(source.copy())
-    except StepError as error:
-        result = TargetResult(failure=error.failure)
-    yield _IREE, result
-    source.driver.diagnostics.clear()
+        yield attempt.name, run_isolated(partial(_try, attempt, source), workspace)
+    own = run_isolated(partial(stages.compile_build, source), workspace)
+    yield _IREE, own
+    workspace.earlier_diagnostics = own.failure.diagnostics
     with source.driver.context:
-        last = list(fallbacks.attempts(source, result.failure))
+        last = list(fallbacks.attempts(source, own.failure))
     for attempt in last:
-        yield attempt.name, run_isolated(partial(_try, attempt, source))
+        yield attempt.name, run_isolated(partial(_try, attempt, source), workspace)
 
 
 def _try(attempt: Attempt, build: Build) -> TargetResult:
+    # If a limit stops the step here, `iree-compile` would not show why.
+    build.workspace.reproduce = ""
     with build.workspace.stage("prepare"), build.driver.context:
         attempt.prepare(build)
     return stages.compile_build(build)
+
+
+def _stock_fails_alike(source: Build, dispatch: bytes, failure: Failure) -> bool:
+    """Do what the command to reproduce does. A refusal by the farm's own checks has no diagnostics."""
+    if failure.kind != FAILURE_KIND_CRASH and not failure.diagnostics:
+        return False
+
+    def compile_whole() -> TargetResult:
+        with source.workspace.stage("reproduce"):
+            source.driver.run_executable_pipeline(source.driver.parse(dispatch))
+        return TargetResult()
+
+    stock = run_isolated(compile_whole, source.workspace).failure
+    return stock.kind == failure.kind and first_error(stock.diagnostics) == first_error(failure.diagnostics)
 
 
 def _spills(result: TargetResult) -> int:

@@ -30,6 +30,8 @@ class Kernel:
     arguments: Arguments = field(default_factory=Arguments)
     # Of the workgroup: x, y, z.
     size: tuple[int, ...] = ()
+    # What IREE lowers for where the configuration states none.
+    assumed_subgroup_size: int = 0
 
     @property
     def name(self) -> str:
@@ -52,6 +54,10 @@ class Build:
     contractions: set[str] = field(default_factory=set)
     # By export, the paths that a fast path has built.
     paths: dict[str, list[KernelPath]] = field(default_factory=dict)
+    # Set by an attempt that has chosen the tiles itself.
+    is_configured: bool = False
+    # Set by the attempt that compiles without the hints.
+    ignores_hints: bool = False
     binary: bytes = b""
     # Set for a second try that rewrites the hints but leaves the loops.
     keeps_loops: bool = False
@@ -66,6 +72,14 @@ class Build:
         return replace(
             self, executable=self.executable.clone(), kernels=kernels, paths=dict(self.paths), artifacts=[]
         )
+
+    def tuned(self) -> Executable:
+        """Return the executable with the configurations that the caller's tuning spec gives it."""
+        if not self.options.HasField("tuning_spec"):
+            return self.executable
+        tuned = self.copy()
+        tuned.passes.apply_tuning_spec(self.workspace.path(self.options.tuning_spec.digest))
+        return tuned.executable
 
     @property
     def passes(self) -> Passes:

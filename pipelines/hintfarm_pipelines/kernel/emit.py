@@ -2,22 +2,22 @@
 
 from iree.compiler import ir
 
-from hintfarm_core.targets import ROCDL
+from hintfarm_core.targets import ROCDL, Target
 from hintfarm_core.v1 import blob_pb2
-from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE, CompileOptions
+from hintfarm_core.v1.compile_pb2 import CompileOptions
 from hintfarm_pipelines import binaries
-from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.iree import flags, hal
 from hintfarm_pipelines.iree.driver import bytecode
-from hintfarm_pipelines.iree.flags import dump_flags
 from hintfarm_pipelines.iree.operations import symbol, terminator
+from hintfarm_pipelines.iree.vulkan_container import read_shader
 from hintfarm_pipelines.kernel.build import Build
 from hintfarm_pipelines.workspace import LINKABLE, Workspace
 
 
-def output_flags(workspace: Workspace, options: CompileOptions) -> list[str]:
-    """Make IREE's serialiser leave its files where `add_binary` and `add_listings` look for them."""
-    listings = workspace.scratch / "intermediates" if options.intermediates else None
-    return dump_flags(workspace.scratch / "binaries", listings)
+def output_flags(workspace: Workspace, target: Target, options: CompileOptions) -> list[str]:
+    """Make IREE's serialiser leave its output where `add_binary` and `add_listings` look for it."""
+    has_listings = options.intermediates and target.backend == ROCDL
+    return flags.output_flags(workspace.scratch / "intermediates" if has_listings else None)
 
 
 def add_linkable(build: Build) -> None:
@@ -40,19 +40,15 @@ def add_lowered_mlir(build: Build) -> None:
 
 def add_binary(build: Build) -> None:
     """Run the backend. This uses up the variant."""
+    # The backend names files after the variant.
+    build.executable.variant.attributes["sym_name"] = ir.StringAttr.get("variant")
     build.passes.serialize()
-    # For SPIR-V there is one copy of the same module for each entry point.
-    dumped = min((build.workspace.scratch / "binaries").glob("*"), default=None)
-    if dumped is None:
-        raise StepError(
-            FAILURE_KIND_COMPILE,
-            "IREE could not write the binary, which it names after the executable and its export; together "
-            "their names must make a file name of at most 255 bytes",
-        )
-    build.binary = binaries.finish(build.target, dumped.read_bytes())
+    data = hal.binary_data(hal.binaries(build.executable.module)[0])
     if build.target.backend == ROCDL:
+        build.binary = binaries.finish(build.target, data)
         name = _add(build, ".hsaco", blob_pb2.ARTIFACT_KIND_HSACO, build.binary)
     else:
+        build.binary = binaries.finish(build.target, read_shader(data))
         name = _add(build, ".spv", blob_pb2.ARTIFACT_KIND_SPIRV, build.binary)
     build.artifacts.insert(0, build.artifacts.pop())
     for kernel in build.kernels:

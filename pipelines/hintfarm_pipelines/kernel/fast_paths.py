@@ -8,7 +8,6 @@ from iree.compiler import ir
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.iree import dispatches
-from hintfarm_pipelines.iree.executable import Executable
 from hintfarm_pipelines.kernel.build import Attempt, Build
 from hintfarm_pipelines.rewrites.fast_paths.codegen import paths
 from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest
@@ -23,7 +22,7 @@ def attempts(build: Build) -> Iterator[Attempt]:
     """Yield the attempts that precede IREE's own configuration, best first."""
     if not build.rewrites or build.target.backend not in _PLANNERS:
         return
-    executable = _tuned(build)
+    executable = build.tuned()
     functions = executable.functions()
     planners: dict[str, dict[str, paths.Planner]] = {}
     for name, export in executable.exports().items():
@@ -31,15 +30,6 @@ def attempts(build: Build) -> Iterator[Attempt]:
             for way, planner in _PLANNERS[build.target.backend](functions[name], executable.target).items():
                 planners.setdefault(way, {})[name] = planner
     yield from (Attempt(way, partial(_generate, by_export)) for way, by_export in planners.items())
-
-
-def _tuned(build: Build) -> Executable:
-    """Return the executable with the configurations that the caller's tuning spec gives it."""
-    if not build.options.HasField("tuning_spec"):
-        return build.executable
-    tuned = build.copy()
-    tuned.passes.apply_tuning_spec(build.workspace.path(build.options.tuning_spec.digest))
-    return tuned.executable
 
 
 def _generate(planners: dict[str, paths.Planner], build: Build) -> None:

@@ -2,11 +2,12 @@
 
 from iree.compiler import ir
 
+from hintfarm_core.v1.kernel_report_pb2 import HINT_FATE_DROPPED
 from hintfarm_pipelines.analysis.integers import Analysis
 from hintfarm_pipelines.analysis.wide_indices import wide_index
 from hintfarm_pipelines.hints.arguments import read_arguments
 from hintfarm_pipelines.hints.workload import read_workload
-from hintfarm_pipelines.iree.executable import WORKLOAD, dispatch_configs, has_count
+from hintfarm_pipelines.iree.executable import WORKLOAD, dispatch_configs, fallback_of, has_count
 from hintfarm_pipelines.iree.operations import Index, index_by_name
 from hintfarm_pipelines.iree.targets import supported_types
 from hintfarm_pipelines.kernel import narrow_types
@@ -16,6 +17,8 @@ from hintfarm_pipelines.report.launch import list_ids
 from hintfarm_pipelines.rewrites.ranges import constants, driver_facts, ids, loops, tiles, widths
 from hintfarm_pipelines.rewrites.workarounds.open_count import leave_count_open
 from hintfarm_pipelines.rewrites.workarounds.workload_ordinals import renumber_workload
+
+_IGNORED = "the kernel does not compile with its hints"
 
 
 def read_source_hints(build: Build) -> None:
@@ -36,13 +39,17 @@ def fix_workloads(build: Build) -> None:
 
 def read_hints(build: Build) -> None:
     """Read each kernel's hints while it is still made of whole tensors."""
+    originals = _originals(build)
     for kernel, export, function in build.each_kernel():
         found, report = index_by_name(function), kernel.report
-        # A specialised export is named after its original, and narrows its hints.
-        original = max(filter(kernel.name.startswith, build.source_hints), key=len, default="")
-        kernel.arguments = read_arguments(function, found)
-        if original:
-            kernel.arguments.inherit(build.source_hints[original])
+        kernel.arguments, stated = read_arguments(function, found), build.source_hints[originals[kernel.name]]
+        if build.ignores_hints:
+            for ordinals, values in stated.hints():
+                report.hints.add(
+                    constants=ordinals, range=values.to_proto(), fate=HINT_FATE_DROPPED, reason=_IGNORED
+                )
+        else:
+            kernel.arguments.inherit(stated)
         kernel.arguments.workload, misnumbered = read_workload(export, found[WORKLOAD])
         for ordinals, values in kernel.arguments.hints():
             report.hints.add(constants=ordinals, range=values.to_proto())
@@ -51,6 +58,16 @@ def read_hints(build: Build) -> None:
         if build.index_bits == 32 and (what := wide_index(found, kernel.arguments, kernel.size)):
             report.warnings.append(hazards.wide_index(what))
         report.warnings.extend(narrow_types.hazards(build, found, kernel.arguments))
+
+
+def _originals(build: Build) -> dict[str, str]:
+    """Return, for each export, the source's export that it is a copy of. IREE chains copies as fallbacks."""
+    originals, exports = {name: name for name in build.source_hints}, build.executable.exports()
+    for original in build.source_hints:
+        name = original
+        while (copy := fallback_of(exports[name])) and copy not in originals:
+            name, originals[copy] = copy, original
+    return originals
 
 
 def open_counts(build: Build) -> None:

@@ -5,16 +5,20 @@ import signal
 from collections.abc import Callable
 
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_CRASH, Failure, TargetResult
-from hintfarm_pipelines.errors import StepError, internal_failure
+from hintfarm_pipelines.errors import StepError, first_error, internal_failure
+from hintfarm_pipelines.workspace import Workspace
+
+_QUOTED_BYTES = 500
 
 
-def run_isolated(work: Callable[[], TargetResult]) -> TargetResult:
+def run_isolated(work: Callable[[], TargetResult], workspace: Workspace) -> TargetResult:
     """Return the work's result or failure. Of its other effects only the workspace's files remain."""
     reader, writer = os.pipe()
+    # What the compiler prints there must not pass for the cause of a later failure of the step.
+    stderr = os.memfd_create("stderr")
     if (pid := os.fork()) == 0:
         try:
-            # What the compiler prints here must not pass for the cause of a later failure of the step.
-            os.dup2(os.memfd_create("stderr"), 2)
+            os.dup2(stderr, 2)
             with os.fdopen(writer, "wb") as pipe:
                 pipe.write(_guarded(work).SerializeToString())
             os._exit(0)
@@ -23,10 +27,10 @@ def run_isolated(work: Callable[[], TargetResult]) -> TargetResult:
     os.close(writer)
     with os.fdopen(reader, "rb") as pipe:
         answer = pipe.read()
-    if (code := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])) == 0:
-        return TargetResult.FromString(answer)
-    how = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"ended with status {code}"
-    return TargetResult(failure=Failure(kind=FAILURE_KIND_CRASH, message=f"the compiler {how}"))
+    code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    printed = os.pread(stderr, _QUOTED_BYTES, 0).decode(errors="replace").strip()
+    os.close(stderr)
+    return TargetResult(failure=_crash(code, printed, workspace)) if code else TargetResult.FromString(answer)
 
 
 def _guarded(work: Callable[[], TargetResult]) -> TargetResult:
@@ -34,5 +38,19 @@ def _guarded(work: Callable[[], TargetResult]) -> TargetResult:
         return work()
     except StepError as error:
         return TargetResult(failure=error.failure)
+    except MemoryError:
+        raise
     except Exception as error:
         return TargetResult(failure=internal_failure(error))
+
+
+def _crash(code: int, printed: str, workspace: Workspace) -> Failure:
+    how = f"crashed with {signal.Signals(-code).name}" if code < 0 else f"ended with status {code}"
+    failure = Failure(
+        kind=FAILURE_KIND_CRASH, message=f"the compiler {how}", diagnostics=workspace.last_diagnostics()
+    )
+    if error := first_error(failure.diagnostics):
+        failure.message += f", after this error: {error}"
+    elif printed:
+        failure.message += f": {printed.splitlines()[0]}"
+    return failure

@@ -6,7 +6,9 @@ from hintfarm_pipelines.kernel.build import Build
 
 
 def configure(build: Build) -> None:
-    build.passes.configure()
+    if not build.is_configured:
+        build.passes.configure()
+        build.is_configured = True
 
 
 def lower_to_loops(build: Build) -> None:

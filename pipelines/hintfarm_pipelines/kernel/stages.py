@@ -9,6 +9,7 @@ from hintfarm_core.v1.report_pb2 import Report
 from hintfarm_pipelines.kernel import (
     checks,
     emit,
+    grid,
     hints,
     lowering,
     narrow_types,
@@ -31,7 +32,7 @@ _TO_LOOPS: _Stages = {
         hints.read_hints,
         hints.open_counts,
     ),
-    "lower": (lowering.lower_to_loops, workgroup.read_sizes, reports.describe_loops),
+    "lower": (lowering.lower_to_loops, workgroup.read_sizes, grid.limit_counts, reports.describe_loops),
 }
 _TO_BINARY: _Stages = {
     "ranges": (hints.use_hints,),
@@ -42,7 +43,7 @@ _TO_BINARY: _Stages = {
         reports.describe_emitted,
     ),
     "backend": (emit.add_linkable, emit.add_lowered_mlir, emit.add_binary, emit.add_listings),
-    "report": (reports.describe_binary, workgroup.check_binary),
+    "report": (reports.describe_binary, workgroup.state_subgroup_sizes, workgroup.check_binary),
 }
 
 

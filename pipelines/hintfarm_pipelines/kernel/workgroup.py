@@ -15,6 +15,7 @@ from hintfarm_pipelines.iree.executable import dispatch_configs
 from hintfarm_pipelines.kernel.build import Build, Kernel
 
 Size = tuple[int, ...]
+_CROSS_LANE = ("GroupNonUniform", "CooperativeMatrix")
 
 
 def stated_size(export: ir.Operation) -> Size | None:
@@ -48,12 +49,35 @@ def read_sizes(build: Build) -> None:
         config = dispatch_configs(function)[0].attributes
         kernel.size = _padded(config["workgroup_size"])
         kernel.report.subgroup_size = config["subgroup_size"].value if "subgroup_size" in config else 0
+        kernel.assumed_subgroup_size = min(targets.limits(build.executable.target).subgroup_size_choices)
         _check_limits(kernel.size, kernel, build)
 
 
 def check_exports(build: Build) -> None:
     for kernel, export, _ in build.each_kernel():
         _check_same(kernel, "its export", stated_size(export) or ())
+
+
+def state_subgroup_sizes(build: Build) -> None:
+    """Report the size that IREE assumed, but did not state, for SPIR-V that works across a subgroup."""
+    for kernel in build.kernels:
+        report = kernel.report
+        if not report.subgroup_size and any(
+            each.startswith(_CROSS_LANE) for each in report.spirv.capabilities
+        ):
+            report.subgroup_size = kernel.assumed_subgroup_size
+
+
+def shrink(function: ir.Operation, target: ir.Attribute) -> None:
+    """Halve a configured workgroup until the target allows it, if its lowering is right for any size."""
+    translation, limits = _translation(function), targets.limits(target)
+    if translation.workgroup_size and fits_any_size(translation):
+        size = list(map(min, _padded(translation.workgroup_size), limits.max_workgroup_sizes))
+        # Neighbours along x read neighbouring elements, so x goes last.
+        for axis in reversed(range(len(size))):
+            while size[axis] > 1 and prod(size) > limits.max_thread_count_per_workgroup:
+                size[axis] //= 2
+        _resize(function, size)
 
 
 def check_binary(build: Build) -> None:
@@ -74,6 +98,11 @@ def _use(size: Size, function: ir.Operation, kernel: Kernel, build: Build) -> No
             f"the export {kernel.name} states a workgroup of {_text(size)}, but its lowering is laid out for "
             f"{_text(_padded(old.workgroup_size))}; leave the size out, or put it in a `compilation_info`",
         )
+    _resize(function, size)
+
+
+def _resize(function: ir.Operation, size: Sequence[int]) -> None:
+    old = _translation(function)
     function.attributes["translation_info"] = iree_codegen.TranslationInfoAttr.get(
         old.pass_pipeline, old.codegen_spec, list(size), old.subgroup_size or None, old.configuration
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from hintfarm_core.v1 import kernel_report_pb2
 from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.kernel_report_pb2 import HintReport, KernelReport
-from hintfarm_core.v1.step_pb2 import Plan, PlannedExport, PlannedKernel, Step
+from hintfarm_core.v1.step_pb2 import Plan, PlannedExport, Step
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_pipelines.workspace import LINKABLE
 
@@ -23,17 +23,14 @@ def assemble(step: Step, plan: Plan, kernels: Sequence[TargetResult]) -> TargetR
     for planned, kernel in zip(plan.kernels, kernels, strict=True):
         result.artifacts.extend(each for each in kernel.artifacts if each.name != LINKABLE)
         report.warnings.extend(each for each in kernel.report.warnings if each not in report.warnings)
+        exports, export = {each.name: each for each in planned.exports}, planned.exports[0]
         for found in kernel.report.kernels:
+            # The specialised copies of an export stand straight after it.
+            export = exports.get(found.name, export)
             report.kernels.append(found)
-            _complete(report.kernels[-1], _export_of(found, planned))
+            _complete(report.kernels[-1], export)
             result.kernels.add(name=found.name, cached=kernel.cached, key=kernel.key.sha256)
     return result
-
-
-def _export_of(kernel: KernelReport, planned: PlannedKernel) -> PlannedExport:
-    """The compiler names a specialised copy of an export by adding to the export's name."""
-    candidates = [each for each in planned.exports if kernel.name.startswith(each.name)]
-    return max(candidates, key=lambda each: len(each.name), default=planned.exports[0])
 
 
 def _complete(kernel: KernelReport, export: PlannedExport) -> None:

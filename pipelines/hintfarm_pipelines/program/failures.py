@@ -41,7 +41,8 @@ def failed(
             failure = Failure()
             failure.CopyFrom(kernel.failure)
             failure.kernel = failure.kernel or names[0]
-            failure.reproduce = flags.reproducer(step, reproducer.name, dispatch=True)
+            if failure.reproduce:
+                failure.reproduce = flags.reproducer(step, reproducer.name, dispatch=True)
             _relocate(failure, next(children(driver.parse(workspace.read(dispatch)), EXECUTABLE)), executable)
         for name in names:
             result.kernels.add(name=name, cached=kernel.cached, key=kernel.key.sha256, failure=failure)

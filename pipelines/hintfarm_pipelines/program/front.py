@@ -5,6 +5,9 @@ from hintfarm_pipelines.iree.driver import Phase
 from hintfarm_pipelines.program import signatures
 from hintfarm_pipelines.program.input_hints import apply_input_hints
 from hintfarm_pipelines.program.source import Source
+from hintfarm_pipelines.rewrites.workarounds.output_storage import order_output_writes
+from hintfarm_pipelines.rewrites.workarounds.overwritten_values import protect_live_values
+from hintfarm_pipelines.rewrites.workarounds.self_reads import separate_self_reads
 
 
 def run_front(source: Source, outline: str) -> None:
@@ -16,6 +19,9 @@ def run_front(source: Source, outline: str) -> None:
         source.plan.phase = Phase.STREAM
     else:
         source.advance(Phase.ABI, "input")
+    if source.hints:
+        # `iree-compile` cannot be given them, so from here on it would do other work.
+        source.workspace.reproduce = ""
     with source.workspace.stage("hints"), source.driver.context:
         for name, function in signatures.entry_points(source.module).items():
             report.functions.append(signatures.signature(name, function, declared.get(name, [])))
@@ -26,4 +32,19 @@ def run_front(source: Source, outline: str) -> None:
         source.warn("nothing-public", "the program has no public function, so its module can do nothing")
     if not is_scheduled and not devices.front_end_needs_target(source.options.flags, outline):
         devices.leave_open(source.module)
-        source.advance(Phase.STREAM, "dispatches")
+        schedule(source)
+
+
+def schedule(source: Source) -> None:
+    """Form the dispatches, and give them their buffers and their order, unless that is done."""
+    if source.plan.phase == Phase.STREAM:
+        return
+    module = source.module
+    with source.workspace.stage("dispatches"):
+        source.driver.run_phases(module, Phase.ABI, Phase.FLOW)
+        with source.driver.context:
+            separate_self_reads(module)
+            protect_live_values(module)
+            order_output_writes(module)
+        source.driver.run_phases(module, Phase.FLOW, Phase.STREAM)
+    source.plan.phase = Phase.STREAM

@@ -23,6 +23,7 @@ from hintfarm_pipelines.iree.executable import EXECUTABLE, EXECUTABLE_SOURCE, EX
 from hintfarm_pipelines.iree.locations import at_line
 from hintfarm_pipelines.iree.operations import children, descendants, symbol
 from hintfarm_pipelines.program import naming
+from hintfarm_pipelines.program.front import schedule
 from hintfarm_pipelines.program.retarget import VARIANT, Retargeter
 from hintfarm_pipelines.program.source import Source
 from hintfarm_pipelines.workspace import DISPATCH
@@ -126,6 +127,7 @@ def _reach_executables(source: Source, target: Target) -> bool:
     module = source.module
     if source.is_program:
         one_device = devices.assign(module, target)
+        schedule(source)
         source.advance(Phase.SOURCES, "executables")
         return one_device
     for view in list(module.regions[0].blocks[0].operations):

@@ -130,6 +130,7 @@ def test_index_arithmetic_that_provably_fits_is_not_warned_of(compile_local):
     assert not codes(only_kernel(compile_local(source, "vulkan")))
 
 
-def test_a_name_too_long_for_a_file_is_refused_with_that_cause(compile_local):
-    source = (FAULTS / "exe_hint_ok.mlir").read_text().replace("@main", "@" + "long" * 80)
-    assert "at most 255 bytes" in compile_local(source, "vulkan").failure.message
+@pytest.mark.parametrize("name", ["long" * 80, "layer/double"])
+def test_an_export_whose_name_is_no_file_name_compiles(compile_local, name):
+    source = (FAULTS / "exe_hint_ok.mlir").read_text().replace("@main", f'@"{name}"')
+    assert only_kernel(compile_local(source, "vulkan")).name == name

@@ -5,29 +5,32 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from google.protobuf.message import DecodeError
-
 from hintfarm_core.v1 import compile_pb2, report_pb2
 from hintfarm_core.v1.compile_pb2 import Failure, FailureKind
+from hintfarm_pipelines.errors import first_error
 from hintfarm_pipelines.toolchain import COMPILER
-from hintfarm_pipelines.workspace import Workspace
+from hintfarm_pipelines.workspace import Workspace, parse_checkpoint
 from hintfarm_workers.child.files import STDERR, read_file
 from hintfarm_workers.child.limits import ChildLimits
 
 _OUT_OF_MEMORY = re.compile(r"out of memory|bad_alloc|llocation failed|^MemoryError", re.MULTILINE)
-_READ_BYTES = 2**16
+_READ_BYTES = 2**19
 _QUOTED_CHARACTERS = 2000
 
 
 def stopped(folder: Path, kind: FailureKind.ValueType, what: str) -> Failure:
-    """Build a failure that says what happened to the compiler, in which stage, and how to reproduce it."""
-    checkpoint = Failure()
-    with suppress(OSError, DecodeError):
-        checkpoint.ParseFromString(read_file(Workspace(folder).last_words, _READ_BYTES))
-    stage = f" in stage '{checkpoint.message}'" if checkpoint.message else ""
-    return Failure(
-        kind=kind, message=f"IREE {COMPILER.version} {what}{stage}", reproduce=checkpoint.reproduce
-    )
+    """Build a failure that says what happened to the compiler, in which stage, and what it said before."""
+    failure = _checkpoint(folder)
+    stage = f" in stage '{failure.message}'" if failure.message else ""
+    failure.kind, failure.message = kind, f"IREE {COMPILER.version} {what}{stage}"
+    stderr = _stderr(folder)[:_QUOTED_CHARACTERS]
+    if error := first_error(failure.diagnostics):
+        failure.message += f", after this error: {error}"
+    elif stderr:
+        failure.message += ": " + stderr.splitlines()[0]
+    if stderr:
+        failure.diagnostics.add(severity=report_pb2.SEVERITY_NOTE, message=stderr)
+    return failure
 
 
 def past_output_limit(folder: Path, limits: ChildLimits) -> Failure:
@@ -49,21 +52,25 @@ def ran_out_of_memory(failure: Failure) -> bool:
 
 def died(folder: Path, code: int, peak_bytes: int, limits: ChildLimits) -> Failure:
     """Build the failure for an exit code, which is negative for a signal."""
-    stderr = ""
-    with suppress(OSError):
-        stderr = read_file(folder / STDERR, _READ_BYTES).decode(errors="replace").strip()
     if code == -signal.SIGXFSZ:
         return past_output_limit(folder, limits)
     # An unchecked allocation that fails shows only as a crash near the limit.
-    if _OUT_OF_MEMORY.search(stderr) or peak_bytes > 0.9 * limits.memory_bytes:
+    if _OUT_OF_MEMORY.search(_stderr(folder)) or peak_bytes > 0.9 * limits.memory_bytes:
         return past_memory_limit(folder, limits)
     if code < 0:
         name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
-        failure = stopped(folder, compile_pb2.FAILURE_KIND_CRASH, f"crashed with {name}")
-    else:
-        # The compiler exits like this when it rejects a flag or its value.
-        failure = stopped(folder, compile_pb2.FAILURE_KIND_COMPILE, f"ended with status {code}")
-    if stderr:
-        failure.message += ": " + stderr.splitlines()[0][:_QUOTED_CHARACTERS]
-        failure.diagnostics.add(severity=report_pb2.SEVERITY_NOTE, message=stderr[:_QUOTED_CHARACTERS])
-    return failure
+        return stopped(folder, compile_pb2.FAILURE_KIND_CRASH, f"crashed with {name}")
+    # The compiler exits like this when it rejects a flag or its value.
+    return stopped(folder, compile_pb2.FAILURE_KIND_COMPILE, f"ended with status {code}")
+
+
+def _checkpoint(folder: Path) -> Failure:
+    with suppress(OSError):
+        return parse_checkpoint(read_file(Workspace(folder).checkpoint, _READ_BYTES))
+    return Failure()
+
+
+def _stderr(folder: Path) -> str:
+    with suppress(OSError):
+        return read_file(folder / STDERR, _READ_BYTES).decode(errors="replace").strip()
+    return ""

@@ -4,15 +4,15 @@ import os
 import sys
 import sysconfig
 import tempfile
-import traceback
 from pathlib import Path
 
 from iree.compiler import _mlir_libs
 
 import hintfarm_core
 import hintfarm_pipelines
-from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, Failure, TargetResult
+from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.step_pb2 import Outcome, Task
+from hintfarm_pipelines.errors import internal_failure
 from hintfarm_pipelines.steps import run_task
 from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers import confinement
@@ -57,7 +57,5 @@ def run(folder: Path, limits: ChildLimits) -> None:
     except MemoryError:
         raise
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        message = f"a fault in hintfarm at {Path(place.filename).name}:{place.lineno}: {error!r:.2000}"
-        outcome = Outcome(result=TargetResult(failure=Failure(kind=FAILURE_KIND_INTERNAL, message=message)))
+        outcome = Outcome(result=TargetResult(failure=internal_failure(error)))
     (folder / OUTCOME).write_bytes(outcome.SerializeToString())
