@@ -21,6 +21,7 @@ from hintfarm_pipelines.program import failures
 from hintfarm_pipelines.program.assembly import assemble
 from hintfarm_pipelines.program.front import run_front
 from hintfarm_pipelines.program.link import link
+from hintfarm_pipelines.program.padding import pad_bindings
 from hintfarm_pipelines.program.source import Source, load_source
 from hintfarm_pipelines.program.split import split
 from hintfarm_pipelines.workspace import DISPATCH, Workspace
@@ -93,6 +94,7 @@ def _link(task: Task, workspace: Workspace) -> TargetResult:
         return failures.failed(step, plan, kernels, dispatches, host, driver, workspace)
     result = assemble(step, plan, kernels)
     restore_weights(host, lambda name: workspace.read(step.inputs[name]))
+    pad_bindings(host, plan, kernels)
     result.artifacts.append(link(driver, workspace, parse_target(step.target), host, kernels))
     result.report.stages.extend(workspace.stages)
     return result

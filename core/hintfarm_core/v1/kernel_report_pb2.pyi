@@ -317,17 +317,23 @@ class Binding(_message.Message):
 
     ORDINAL_FIELD_NUMBER: _builtins.int
     READ_ONLY_FIELD_NUMBER: _builtins.int
+    LENGTH_MULTIPLE_FIELD_NUMBER: _builtins.int
     ordinal: _builtins.int
     read_only: _builtins.bool
+    length_multiple: _builtins.int
+    """If not 0, the bound range must be a multiple of this many bytes long, since the kernel reads and writes whole
+    words. It keeps the bytes past the last element as they are. A module pads its buffers itself.
+    """
     def __init__(
         self,
         *,
         ordinal: _builtins.int = ...,
         read_only: _builtins.bool = ...,
+        length_multiple: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ordinal", b"ordinal", "read_only", b"read_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["length_multiple", b"length_multiple", "ordinal", b"ordinal", "read_only", b"read_only"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

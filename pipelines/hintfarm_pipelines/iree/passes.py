@@ -2,9 +2,15 @@
 
 from pathlib import Path
 
+from iree.compiler import ir, passmanager
+
 from hintfarm_core.targets import ROCDL, Target
 from hintfarm_pipelines.iree.driver import Driver, Phase
 from hintfarm_pipelines.iree.executable import Executable
+
+
+def fold_constants(module: ir.Operation) -> None:
+    passmanager.PassManager.parse("builtin.module(canonicalize)").run(module)
 
 
 class Passes:
@@ -37,6 +43,13 @@ class Passes:
             self._run_on_code("iree-codegen-llvmgpu-rocdl-lowering-pipeline{include-llvm-lowering=false}")
         else:
             self._run_on_code("iree-codegen-linalg-to-spirv-pipeline{include-spirv-lowering=false}")
+
+    def expand_compound_operations(self) -> None:
+        """Do early the steps of the SPIR-V lowering that bring in scalar types, or fix a buffer's size."""
+        self._run_on_code(
+            "func.func(convert-complex-to-standard,iree-codegen-pad-dynamic-alloc,"
+            "tosa-to-arith{include-apply-rescale=true use-32-bit=true})"
+        )
 
     def lower_to_target(self) -> None:
         """Go on to the LLVM or SPIR-V dialect, and move sizes and counts to the exports.

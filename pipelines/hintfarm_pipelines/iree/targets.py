@@ -61,6 +61,17 @@ def supported_types(target: ir.Attribute, feature: str) -> list[str]:
     return str(re.findall(rf"{feature} = +([\w|]+)", str(target))[0]).split("|")
 
 
+def computed_types(target: ir.Attribute) -> frozenset[str]:
+    """List the types that a target has arithmetic for, as MLIR spells them."""
+    listed = supported_types(target, "compute")
+    return frozenset(["i1", *(name.replace("int", "i").replace("fp", "f") for name in listed)])
+
+
+def stored_widths(target: ir.Attribute) -> frozenset[int]:
+    """List the widths of the elements that a target's buffers can hold."""
+    return frozenset(int(name[1:]) for name in supported_types(target, "storage"))
+
+
 def has_defaults(attribute: ir.Attribute, target: Target) -> bool:
     """Say whether an attribute has the format and features that its architecture gets without flags."""
     text = str(attribute)

@@ -10,7 +10,6 @@ from hintfarm_pipelines.hints.workload import read_workload
 from hintfarm_pipelines.iree.executable import WORKLOAD, dispatch_configs, fallback_of, has_count
 from hintfarm_pipelines.iree.operations import Index, index_by_name
 from hintfarm_pipelines.iree.targets import supported_types
-from hintfarm_pipelines.kernel import narrow_types
 from hintfarm_pipelines.kernel.build import Build, Kernel
 from hintfarm_pipelines.report import hazards
 from hintfarm_pipelines.report.launch import list_ids
@@ -57,7 +56,6 @@ def read_hints(build: Build) -> None:
             report.warnings.append(hazards.misnumbered_workload())
         if build.index_bits == 32 and (what := wide_index(found, kernel.arguments, kernel.size)):
             report.warnings.append(hazards.wide_index(what))
-        report.warnings.extend(narrow_types.hazards(build, found, kernel.arguments))
 
 
 def _originals(build: Build) -> dict[str, str]:

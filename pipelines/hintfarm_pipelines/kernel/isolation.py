@@ -28,6 +28,9 @@ def run_isolated(work: Callable[[], TargetResult], workspace: Workspace) -> Targ
     with os.fdopen(reader, "rb") as pipe:
         answer = pipe.read()
     code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    if -code in (signal.SIGKILL, signal.SIGTERM):
+        # It was killed from outside. The worker retries such a step, where a fallback would be cached.
+        signal.raise_signal(-code)
     printed = os.pread(stderr, _QUOTED_BYTES, 0).decode(errors="replace").strip()
     os.close(stderr)
     return TargetResult(failure=_crash(code, printed, workspace)) if code else TargetResult.FromString(answer)

@@ -1,41 +1,34 @@
-"""Mend, or warn of, IREE's emulation of the narrow types that a Vulkan target lacks."""
+"""Makes each type and operation of a Vulkan kernel keep its meaning."""
 
-from collections.abc import Iterator
+from functools import partial
+
+from iree.compiler import ir
 
 from hintfarm_core.targets import ROCDL
-from hintfarm_core.v1.kernel_report_pb2 import Warning
-from hintfarm_pipelines.hints.arguments import Arguments
-from hintfarm_pipelines.iree.operations import Index, index_by_name
-from hintfarm_pipelines.iree.targets import supported_types
+from hintfarm_pipelines.analysis.integers import Analysis
+from hintfarm_pipelines.iree.targets import computed_types, stored_widths
 from hintfarm_pipelines.kernel.build import Build
-from hintfarm_pipelines.rewrites.narrow_types import buffers, gaps
-
-_ADVICE = "or name the GPU, as in vulkan-rdna3"
+from hintfarm_pipelines.rewrites.narrow_types import legalize as rewrite
+from hintfarm_pipelines.rewrites.narrow_types.storage import WORD_BYTES
+from hintfarm_pipelines.rewrites.narrow_types.support import TypeSupport
 
 
 def legalize(build: Build) -> None:
-    if widths := _missing(build, "storage", "b"):
-        buffers.legalize_buffers(index_by_name(build.executable.code), widths)
-
-
-def hazards(build: Build, operations: Index, arguments: Arguments) -> Iterator[Warning]:
-    """For a kernel that is still made of whole tensors."""
-    if what := next(gaps.partial_words(operations, arguments, _missing(build, "storage", "b")), None):
-        yield Warning(
-            code="partial-word",
-            message=f"{what} may end inside a 32-bit word, and this target reads and writes only whole ones: "
-            f"its last elements may be wrong. Pad it to a multiple of 4 bytes and hint that, {_ADVICE}",
-        )
-    if what := next(gaps.unwrapped(operations, _missing(build, "compute", "int")), None):
-        yield Warning(
-            code="narrow-arithmetic",
-            message=f"this target computes {what} in 32 bits, which may be wrong for a negative value or one "
-            f"that has overflowed. Compute it in i32, {_ADVICE}",
-        )
-
-
-def _missing(build: Build, feature: str, prefix: str) -> set[int]:
+    """Rewrite the lowered loops, and add the padding that they rely on to the launch contract."""
     if build.target.backend == ROCDL:
-        return set()
-    listed = supported_types(build.executable.target, feature)
-    return {width for width in (8, 16) if f"{prefix}{width}" not in listed}
+        return
+    target = build.executable.target
+    support = TypeSupport(computed_types(target), stored_widths(target), build.index_bits)
+    if not any(rewrite.find_illegal(function, support) for _, _, function in build.each_kernel()):
+        return
+    build.passes.expand_compound_operations()
+    for kernel, _, function in build.each_kernel():
+        analysis = Analysis(kernel.arguments, kernel.size, None, build.index_bits)
+        padded = rewrite.legalize(function, support, partial(_multiple_of, analysis))
+        for binding in kernel.report.bindings:
+            if binding.ordinal in padded:
+                binding.length_multiple = WORD_BYTES
+
+
+def _multiple_of(analysis: Analysis, index: ir.Value) -> int:
+    return analysis.term(index).range.multiple

@@ -1,7 +1,3 @@
-import pytest
-
-from benchmarks.gemms import Shape, mlir
-
 ATTENTION = """
 !t = tensor<2x32x32xf32>
 func.func @main(%q: !t, %k: !t, %v: !t) -> !t {
@@ -17,17 +13,8 @@ func.func @main(%q: !t, %k: !t, %v: !t) -> !t {
   } -> !t
   return %y : !t
 }"""
-HALVES = mlir(Shape("halves", 256, 256, 256, False, True, "f16", "f32", "f16"))
 
 
-@pytest.mark.parametrize(
-    ("source", "able", "cause"),
-    [
-        (ATTENTION, "gfx942", "SPIR-V backend cannot compile attention"),
-        (HALVES, "vulkan-rdna3", "The portable target has no f16"),
-    ],
-    ids=["attention", "f16"],
-)
-def test_what_a_target_cannot_do_is_said_plainly(compile_local, source, able, cause):
-    assert cause in compile_local(source, "vulkan").failure.message
-    assert not compile_local(source, able).HasField("failure")
+def test_what_a_target_cannot_do_is_said_plainly(compile_local):
+    assert "SPIR-V backend cannot compile attention" in compile_local(ATTENTION, "vulkan").failure.message
+    assert not compile_local(ATTENTION, "gfx942").HasField("failure")

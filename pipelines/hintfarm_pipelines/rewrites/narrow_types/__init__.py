@@ -1,1 +1,1 @@
-"""8- and 16-bit types on the Vulkan targets that lack them, where IREE imitates them with 32 bits."""
+"""Make every type keep its meaning on a Vulkan target, by computing those that it lacks in 32-bit words."""

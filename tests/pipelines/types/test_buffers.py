@@ -48,7 +48,12 @@ def test_a_vector_of_narrow_elements_is_stored(compile_local, element, operation
 
 @pytest.mark.parametrize(
     ("element", "total", "m", "n", "k"),
-    [("f16", "f32", 30, 22, 10), ("f16", "f32", 256, 256, 256), ("i16", "i16", 30, 22, 10)],
+    [
+        ("f16", "f32", 30, 22, 10),
+        ("f16", "f32", 256, 256, 256),
+        ("f16", "f16", 30, 22, 10),
+        ("i16", "i16", 30, 22, 10),
+    ],
 )
 def test_a_narrow_matmul(compile_local, element, total, m, n, k):
     a, b = (RANDOM.integers(-4, 4, shape).astype(DTYPES[element]) for shape in ((m, k), (k, n)))
@@ -56,24 +61,13 @@ def test_a_narrow_matmul(compile_local, element, total, m, n, k):
     np.testing.assert_array_equal(vulkan.run(result, a, b), a.astype(DTYPES[total]) @ b)
 
 
-def test_a_sum_inside_an_f16_buffer_is_refused(compile_local):
-    result = compile_local(mlir(Shape("", 30, 22, 10, False, False, "f16", "f16", "f16")), "vulkan")
-    assert "accumulate in f32, or name the GPU" in result.failure.message
-
-
-@pytest.mark.parametrize(
-    ("source", "target", "hints", "codes"),
-    [
-        (binary("addf", "33xf16"), "vulkan", [], ["partial-word"]),
-        (binary("addf", "34xf16"), "vulkan", [], []),
-        (binary("addf", "33xf16"), "vulkan-rdna3", [], []),
-        (binary("addi", "?xi8"), "vulkan", ["dim0=2..64%2"], ["partial-word"]),
-        (binary("addi", "?xi8"), "vulkan", ["dim0=4..64%4"], []),
-        (binary("maxsi", "64xi8"), "vulkan", [], ["narrow-arithmetic"]),
-        (binary("maxsi", "64xi32"), "vulkan", [], []),
-        (binary("maxsi", "64xi8"), "vulkan-rdna3", [], []),
-    ],
-)
-def test_what_may_still_be_wrong_is_warned_of(compile_local, source, target, hints, codes):
-    (kernel,) = compile_local(source, target, hints=hints).report.kernels
-    assert [warning.code for warning in kernel.warnings] == codes
+@pytest.mark.parametrize("element", ["i8", "f16"])
+def test_buffers_that_end_inside_a_word(compile_local, element):
+    result = compile_local(binary("addi" if element == "i8" else "addf", f"?x{element}"), "vulkan")
+    (kernel,) = result.report.kernels
+    assert not kernel.warnings
+    assert [each.length_multiple for each in kernel.bindings] == [4, 4, 4]
+    call = vulkan.load(result)
+    for size in (1, 2, 3, 4, 33, 1027):
+        a, b = RANDOM.integers(-128, 128, (2, size)).astype(DTYPES[element])
+        np.testing.assert_array_equal(call(a, b), a + b)
