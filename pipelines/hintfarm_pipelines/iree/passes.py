@@ -34,6 +34,10 @@ class Passes:
         """Simplify as `iree-compile` does before it configures a dispatch that is given to it alone."""
         self._run_on_code("func.func(canonicalize,cse)")
 
+    def decompose_softmax(self) -> None:
+        """Write each `linalg.softmax` as its reductions, as `configure` would."""
+        self._run_on_code("func.func(iree-codegen-decompose-softmax,resolve-ranked-shaped-type-result-dims)")
+
     def configure(self) -> None:
         """Choose tile and workgroup sizes. This can add exports that are specialised for some shapes."""
         self._driver.run_phases(self._executable.module, Phase.SOURCES, Phase.CONFIGURED)

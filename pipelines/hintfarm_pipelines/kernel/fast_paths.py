@@ -5,6 +5,7 @@ from functools import partial
 
 from iree.compiler import ir
 
+from hintfarm_core.targets import SPIRV
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.iree import dispatches
@@ -13,9 +14,12 @@ from hintfarm_pipelines.rewrites.fast_paths.codegen import paths
 from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest
 from hintfarm_pipelines.rewrites.fast_paths.codegen.reader import Dispatch
 from hintfarm_pipelines.rewrites.fast_paths.codegen.tensors import UnsupportedError
+from hintfarm_pipelines.rewrites.fast_paths.spirv import plans as spirv
 
 # By backend. Each takes a function and its `#hal.executable.target`, and names its planners, best first.
-_PLANNERS: dict[str, Callable[[ir.Operation, ir.Attribute], dict[str, paths.Planner]]] = {}
+_PLANNERS: dict[str, Callable[[ir.Operation, ir.Attribute], dict[str, paths.Planner]]] = {
+    SPIRV: spirv.planners,
+}
 
 
 def attempts(build: Build) -> Iterator[Attempt]:
@@ -33,6 +37,7 @@ def attempts(build: Build) -> Iterator[Attempt]:
 
 
 def _generate(planners: dict[str, paths.Planner], build: Build) -> None:
+    build.passes.decompose_softmax()
     functions = build.executable.functions()
     for name, planner in planners.items():
         try:

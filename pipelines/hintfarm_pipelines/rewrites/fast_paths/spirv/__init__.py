@@ -1,0 +1,1 @@
+"""Fast paths for Vulkan targets, whose IREE backend has no good configuration for a dynamic shape."""
