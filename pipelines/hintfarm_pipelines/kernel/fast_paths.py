@@ -5,7 +5,7 @@ from functools import partial
 
 from iree.compiler import ir
 
-from hintfarm_core.targets import SPIRV
+from hintfarm_core.targets import ROCDL, SPIRV
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.iree import dispatches
@@ -14,17 +14,19 @@ from hintfarm_pipelines.rewrites.fast_paths.codegen import paths
 from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest
 from hintfarm_pipelines.rewrites.fast_paths.codegen.reader import Dispatch
 from hintfarm_pipelines.rewrites.fast_paths.codegen.tensors import UnsupportedError
+from hintfarm_pipelines.rewrites.fast_paths.rocdl import plans as rocdl
 from hintfarm_pipelines.rewrites.fast_paths.spirv import plans as spirv
 
 # By backend. Each takes a function and its `#hal.executable.target`, and names its planners, best first.
 _PLANNERS: dict[str, Callable[[ir.Operation, ir.Attribute], dict[str, paths.Planner]]] = {
+    ROCDL: rocdl.planners,
     SPIRV: spirv.planners,
 }
 
 
 def attempts(build: Build) -> Iterator[Attempt]:
     """Yield the attempts that precede IREE's own configuration, best first."""
-    if not build.rewrites or build.target.backend not in _PLANNERS:
+    if not build.rewrites:
         return
     executable = build.tuned()
     functions = executable.functions()

@@ -18,8 +18,12 @@ CASES = {
     "halves": make.contraction("mk,nk->mn", 1, 2, 19, element="f16", k=64, n=24),
     "accumulating": make.accumulating(0, 1, 2, 9, 33, k=256, n=12),
     "dequantising": make.dequantising(1, 2, 9, g=8, k=32, n=20),
-    "channels_first": make.convolution("bcyx", "fcrs", "bfhw", 1, 0, 1, 3, c=5, f=12, y=9, x=9, r=3, s=3, h=7, w=7),
-    "channels_last": make.convolution("byxc", "rscf", "bhwf", 2, 1, 3, c=8, f=16, y=9, x=9, r=3, s=3, h=4, w=4),
+    "channels_first": make.convolution(
+        "bcyx", "fcrs", "bfhw", 1, 0, 1, 3, c=5, f=12, y=9, x=9, r=3, s=3, h=7, w=7
+    ),
+    "channels_last": make.convolution(
+        "byxc", "rscf", "bhwf", 2, 1, 3, c=8, f=16, y=9, x=9, r=3, s=3, h=4, w=4
+    ),
     "depthwise": make.convolution("byxc", "rsc", "bhwc", 1, 1, 3, c=8, y=7, x=7, r=3, s=3, h=5, w=5),
     "softmax": make.softmax((0, 3), (3, 0), (1, 1), (9, 7), (17, 65), (2, 2047), (2, 2048), (3, 2049)),
     "normalisation": make.normalisation(*ROWS, n=384),

@@ -157,7 +157,9 @@ def dequantising(*calls, **static):
     """Weights of 8 bits, with a scale for each group of them."""
     function = Function(**static)
     x, w, scales = function.argument("mgk"), function.argument("ngk", "i8"), function.argument("ng")
-    weights = function.map([w, scales], "ngk", "%f = arith.sitofp %a : i8 to f32\n%new = arith.mulf %f, %b : f32")
+    weights = function.map(
+        [w, scales], "ngk", "%f = arith.sitofp %a : i8 to f32\n%new = arith.mulf %f, %b : f32"
+    )
     product = function.generic([x, weights], function.filled("mn"), MULTIPLY_ADD)
     return function.case([product], lambda x, w, s: np.einsum("mgk,ngk,ng->mn", x, w, s), *calls)
 
@@ -228,7 +230,7 @@ def attention(*calls, mask="", element="f32", **static):
     result = function.add(
         "bgmn",
         element,
-        f"""iree_linalg_ext.attention {{indexing_maps = [{maps}]}} {_ins(operands)} outs({empty.name} : $) {{
+        f"""iree_linalg_ext.attention <indexing_maps = [{maps}]> {_ins(operands)} outs({empty.name} : $) {{
           ^bb0(%score: f32):
             iree_linalg_ext.yield %score : f32
           }} -> $""",
