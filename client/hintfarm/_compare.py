@@ -7,7 +7,15 @@ from typing import TypedDict, Unpack
 
 from hintfarm._blobs import Blob, stage
 from hintfarm._eviction import send_with_uploads
-from hintfarm._request import Arm, PriorityName, Source, listed, options_message, priority_number
+from hintfarm._request import (
+    Arm,
+    PriorityName,
+    Source,
+    listed,
+    options_message,
+    priority_number,
+    resolve_target,
+)
 from hintfarm._retry import Call
 from hintfarm._transport import StatusError
 from hintfarm_core.comparison.builder import sort_rows
@@ -104,6 +112,7 @@ def _add_arms(request: CompareRequest, arms: Arms) -> _Fields:
         else:
             request.arms.append(arm)
             fields.append(_inline_field(request.arms[-1].options.tuning_spec))
+        request.arms[-1].target = resolve_target(arm.target)
     return fields
 
 

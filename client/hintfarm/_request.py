@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypedDict
 
 from hintfarm_core.errors import RequestError
+from hintfarm_core.targets import LOCAL
 from hintfarm_core.v1.compile_pb2 import (
     PRIORITY_BATCH,
     PRIORITY_INTERACTIVE,
@@ -85,7 +86,7 @@ def request_message(request: Request) -> CompileRequest:
     """Return the request's message, without its source and tuning spec."""
     try:
         return CompileRequest(
-            targets=listed(request.targets),
+            targets=map(resolve_target, listed(request.targets)),
             options=options_message(request),
             timeout_seconds=request.timeout or 0,
             priority=priority_number(request.priority),
@@ -120,6 +121,15 @@ def option_keywords(message: CompileOptions) -> Options:
         guards=not message.no_guards,
         intermediates=message.intermediates,
     )
+
+
+def resolve_target(text: str) -> str:
+    """Replace `local` with the features and limits of this machine's device. A farm checks other names."""
+    if text.partition("+")[0].strip().lower() != LOCAL:
+        return text
+    from hintfarm._local_devices import local_target
+
+    return local_target(text)
 
 
 def priority_number(priority: PriorityName) -> "Priority.ValueType":

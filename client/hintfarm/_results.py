@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from hintfarm import _files
-from hintfarm._request import Request
+from hintfarm._request import Request, resolve_target
 from hintfarm_core.errors import CompileError, Error, RequestError
+from hintfarm_core.targets import parse_target
 from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_HSACO, ARTIFACT_KIND_MODULE, ARTIFACT_KIND_SPIRV
 from hintfarm_core.v1.compile_pb2 import CacheKey, CompileResponse, Failure, KernelResult, TargetResult
 from hintfarm_core.v1.report_pb2 import Report
@@ -114,7 +116,10 @@ class Response:
     def __getitem__(self, which: int | str) -> Result:
         if isinstance(which, int):
             return self.results[which]
-        return {result.target: result for result in self.results}[which.strip().lower()]
+        results, name = {result.target: result for result in self.results}, which.strip().lower()
+        with suppress(RequestError):
+            name = parse_target(resolve_target(name)).name
+        return results[name]
 
     @property
     def ok(self) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from hintfarm._request import resolve_target
 from hintfarm_core.comparison.plan import MAX_ARMS, named_arms
 from hintfarm_core.content import digest_of
 from hintfarm_core.errors import RequestError
@@ -98,6 +99,6 @@ def _arm(items: Sequence[_Item], common: CompileOptions, specs: dict[str, bytes]
     )
     if path := last["tuning-spec"]:
         options.tuning_spec.data = specs[path]
-    arm = Arm(name=last["name"], target=last["target"], options=common)
+    arm = Arm(name=last["name"], target=resolve_target(last["target"]), options=common)
     arm.options.MergeFrom(options)
     return arm

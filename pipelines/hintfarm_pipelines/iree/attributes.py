@@ -1,5 +1,6 @@
 """Reads and writes the attributes and types that have no Python class, by printing and parsing them."""
 
+import json
 from collections.abc import Sequence
 
 from iree.compiler import ir
@@ -72,6 +73,21 @@ def one_thread(backend: str) -> iree_codegen.TranslationInfoAttr:
 def fits_any_size(translation: iree_codegen.TranslationInfoAttr) -> bool:
     """Say whether a lowering is right for any workgroup size."""
     return parameters(translation.pass_pipeline)[0] in _ANY_SIZE
+
+
+def uses_cooperative_matrices(function: ir.Operation) -> bool:
+    translation = function.attributes["translation_info"] if "translation_info" in function.attributes else ""  # noqa: SIM401
+    return "CooperativeMatrixVectorize" in str(translation)
+
+
+def tile_sizes(config: ir.Attribute) -> list[list[int]]:
+    """Read each level of the `lowering_config` of a SPIR-V kernel."""
+    levels, _ = json.JSONDecoder().raw_decode(str(config).partition("tile_sizes = ")[2])
+    return list(levels)
+
+
+def lowering_config(levels: list[list[int]]) -> ir.Attribute:
+    return ir.Attribute.parse(f"#iree_codegen.lowering_config<tile_sizes = {levels}>")
 
 
 def read_layout(export: ir.Operation) -> tuple[int, list[bool]]:

@@ -6,6 +6,7 @@ from iree.compiler import ir
 
 from hintfarm_core.targets import ROCDL, Target
 from hintfarm_pipelines.iree.operations import children
+from hintfarm_pipelines.iree.vulkan_device import device_attribute
 
 _TARGETS = "hal.device.targets"
 # Up to the end of the stream phase, IREE looks at the target only to pad for its matrix instructions, to
@@ -32,12 +33,14 @@ def leave_open(module: ir.Operation) -> None:
 
 def assign(module: ir.Operation, target: Target) -> bool:
     """Make the target a program's device. Return False, and change nothing, if it has several."""
-    return _assign(module, "hip" if target.backend == ROCDL else "vulkan")
+    if target.device:
+        return _assign(module, device_attribute(target.device, target.assume))
+    return _assign(module, _alias("hip" if target.backend == ROCDL else "vulkan"))
 
 
 def assign_cpu(module: ir.Operation) -> bool:
     """Do as `assign` does, for the CPU that `cpu_flags` describes."""
-    return _assign(module, "local")
+    return _assign(module, _alias("local"))
 
 
 def cpu_flags(flags: Sequence[str]) -> list[str]:
@@ -50,9 +53,13 @@ def cpu_flags(flags: Sequence[str]) -> list[str]:
     ]
 
 
-def _assign(module: ir.Operation, driver: str) -> bool:
-    # An alias stands for the device that the compiler's flags describe.
-    device = ir.Attribute.parse(f'#hal.device.alias<"{driver}"> : !hal.device', module.context)
+def _alias(driver: str) -> str:
+    """Spell the device that the compiler's flags describe for a driver."""
+    return f'#hal.device.alias<"{driver}"> : !hal.device'
+
+
+def _assign(module: ir.Operation, attribute: str) -> bool:
+    device = ir.Attribute.parse(attribute, module.context)
     found = [
         each
         for each in children(module, "util.global")

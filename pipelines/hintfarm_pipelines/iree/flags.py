@@ -8,6 +8,7 @@ from hintfarm_core.flags import is_kernel_flag
 from hintfarm_core.targets import ROCDL, Target, parse_target
 from hintfarm_core.v1.compile_pb2 import CompileOptions
 from hintfarm_core.v1.step_pb2 import Step
+from hintfarm_pipelines.iree.vulkan_device import device_attribute, spirv_features
 
 # Each kernel is a binary of its own.
 LINK_FLAGS = ("--iree-hal-link-executables=false",)
@@ -19,11 +20,12 @@ def target_flags(target: Target) -> list[str]:
     """Return the flags with which `iree-compile` builds for a target."""
     if target.backend == ROCDL:
         return ["--iree-hal-target-device=hip", f"--iree-rocm-target={target.iree_name}"]
+    if target.device:
+        return [f"--iree-hal-target-device={device_attribute(target.device, target.assume)}"]
     flags = ["--iree-hal-target-device=vulkan", f"--iree-vulkan-target={target.iree_name}"]
     if target.assume:
         # This flag replaces the target's default features, so they are repeated.
-        version = "1.3" if target.name.startswith("vulkan+") else "1.6"
-        features = f"spirv:v{version},cap:Shader,cap:ExpectAssumeKHR,ext:SPV_KHR_expect_assume"
+        features = spirv_features("1.3" if target.is_portable else "1.6", assume=True)
         flags.append(f"--iree-vulkan-target-features={features}")
     return flags
 

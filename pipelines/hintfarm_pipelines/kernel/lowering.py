@@ -3,12 +3,16 @@
 from hintfarm_core.targets import ROCDL
 from hintfarm_pipelines.iree.attributes import no_pipeline
 from hintfarm_pipelines.kernel.build import Build
+from hintfarm_pipelines.rewrites.workarounds.matrix_shapes import use_matrix_shapes
 
 
 def configure(build: Build) -> None:
-    if not build.is_configured:
-        build.passes.configure()
-        build.is_configured = True
+    if build.is_configured:
+        return
+    build.passes.configure()
+    build.is_configured = True
+    if build.target.device:
+        use_matrix_shapes(build.executable.variant, build.target.device)
 
 
 def lower_to_loops(build: Build) -> None:

@@ -59,6 +59,8 @@ class Retargeter:
         return variant
 
     def _same_architecture(self, variant: ir.Operation) -> bool:
+        if self.target.device:
+            return bool(variant.attributes["target"] == self.wanted)
         found = identity(variant.attributes["target"])
         backend = targets.BACKENDS[self.target.backend]
         return found == (backend, self.target.architecture) or (

@@ -69,7 +69,7 @@ class CodeObject:
 
     @cached_property
     def program(self) -> Program:
-        return Program(disassemble(self._data), self.chip)
+        return Program(disassemble(self._data, self.chip), self.chip)
 
     def kernel(self, name: str) -> Kernel:
         if name not in self._kernels:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from hintfarm_runtime.emulator.chips import Chip
 from hintfarm_runtime.emulator.errors import EmulatorError
 
 _LINE = re.compile(r"^\t(?P<text>.*?)\s*// (?P<address>[0-9A-F]+):(?P<words>( [0-9A-F]{8})+)", re.MULTILINE)
@@ -56,9 +57,11 @@ def parse(text: str, address: int = 0, words: tuple[int, ...] = ()) -> Instructi
     return Instruction(address, words, text, _ENCODING.sub("", opcode, 1), tuple(operands), modifiers)
 
 
-def disassemble(image: bytes) -> dict[int, Instruction]:
+def disassemble(image: bytes, chip: Chip) -> dict[int, Instruction]:
     """Return the instructions by address."""
-    done = subprocess.run([objdump(), "--disassemble", "-z", "-"], input=image, capture_output=True)
+    # Without this, the halves of RDNA's registers are misread as other registers.
+    features = ["--mattr=+real-true16"] if chip.generation >= 11 else []
+    done = subprocess.run([objdump(), "--disassemble", "-z", *features, "-"], input=image, capture_output=True)
     if done.returncode:
         raise EmulatorError(f"llvm-objdump cannot read the code: {done.stderr.decode(errors='replace')}")
     instructions = (
