@@ -29,13 +29,14 @@ _LAZY = {
     "Response": "_results",
     "Result": "_results",
     "check_launch": "_launch",
+    "choose_kernel": "_launch",
     "workgroup_count": "_launch",
 }
 
 if TYPE_CHECKING:
     from hintfarm._async_client import AsyncClient
     from hintfarm._client import Client
-    from hintfarm._launch import check_launch, workgroup_count
+    from hintfarm._launch import check_launch, choose_kernel, workgroup_count
     from hintfarm._request import Arm, Request
     from hintfarm._results import BatchItem, Response, Result
 else:
@@ -67,5 +68,6 @@ __all__ = [
     "UnavailableError",
     "__version__",
     "check_launch",
+    "choose_kernel",
     "workgroup_count",
 ]

@@ -7,6 +7,7 @@ from typing import TypedDict, Unpack
 
 from hintfarm._blobs import Blob, stage
 from hintfarm._eviction import send_with_uploads
+from hintfarm._preferences import require_preferences
 from hintfarm._request import (
     Arm,
     PriorityName,
@@ -63,7 +64,10 @@ def compare_request(
 
 async def compare(call: Call, sources: Sources, arms: Arms, **options: Unpack[CompareOptions]) -> Comparison:
     request = compare_request(**options)
-    uploads = await _stage_all(call, [*_add_sources(request, sources), *_add_arms(request, arms)])
+    fields = [*_add_sources(request, sources), *_add_arms(request, arms)]
+    if any(each.options.prefer for some in (request.sources, request.arms) for each in some):
+        await require_preferences(call)
+    uploads = await _stage_all(call, fields)
 
     async def attempt() -> Comparison:
         comparison = Comparison()

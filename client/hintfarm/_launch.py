@@ -2,11 +2,13 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from hintfarm_core.errors import RequestError
 from hintfarm_core.hints import Hint
 from hintfarm_core.ranges import Interval, ceildiv
 from hintfarm_core.v1.kernel_report_pb2 import Expression, KernelReport
+from hintfarm_core.v1.report_pb2 import Report
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -35,6 +37,24 @@ def check_launch(kernel: KernelReport, constants: Sequence[int]) -> None:
             hint = Hint(constant=low, values=allowed)
             where = f" (with const{high[0]} as its high word)" if high else ""
             raise RequestError(f"kernel {kernel.name}: {value} breaks the hint {hint}{where}")
+
+
+def choose_kernel(report: Report, name: str, constants: Sequence[int]) -> KernelReport:
+    """Return the kernel to launch for a dispatch's export: the first variant that allows the constants.
+
+    Without such a variant, that is the export itself. Raises RequestError as `check_launch` does.
+    """
+    kernels = {each.name: each for each in report.kernels}
+    if name not in kernels:
+        raise RequestError(f"there is no kernel {name!r}; the report has {', '.join(kernels)}")
+    for variant in report.variants:
+        if variant.function == name and variant.shapes:
+            for candidate in (kernels[each] for each in variant.kernels):
+                with suppress(RequestError):
+                    check_launch(candidate, constants)
+                    return candidate
+    check_launch(kernels[name], constants)
+    return kernels[name]
 
 
 def workgroup_count(

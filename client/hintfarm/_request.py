@@ -27,6 +27,7 @@ class Options(TypedDict, total=False):
     """Lists the keyword arguments of `compile` and `submit`, which are the fields of Request."""
 
     hints: Sequence[str]
+    prefer: Sequence[str]
     pipeline: str
     flags: Sequence[str]
     tuning_spec: Source | None
@@ -45,6 +46,8 @@ class _CompileSettings:
 
     # Each `[FUNCTION:]WHAT=[MIN]..[MAX][%MULTIPLE]`, such as `dim1=32..512%32`.
     hints: Sequence[str] = ()
+    # Shapes that get kernels of their own, such as `dim1=32` or `dim0=1,dim1=32`. Others are still served.
+    prefer: Sequence[str] = ()
     # `ranges` (the default), `stock` or `nohints`.
     pipeline: str = ""
     flags: Sequence[str] = ()
@@ -101,6 +104,7 @@ def options_message(options: _CompileSettings) -> CompileOptions:
     try:
         return CompileOptions(
             hints=listed(options.hints),
+            prefer=listed(options.prefer),
             pipeline=options.pipeline,
             flags=listed(options.flags),
             compiler_version=options.compiler_version,
@@ -108,13 +112,16 @@ def options_message(options: _CompileSettings) -> CompileOptions:
             intermediates=options.intermediates,
         )
     except UnicodeError as error:
-        raise RequestError(f"a hint, flag, pipeline or version is not valid text: {error}") from error
+        raise RequestError(
+            f"a hint, preference, flag, pipeline or version is not valid text: {error}"
+        ) from error
 
 
 def option_keywords(message: CompileOptions) -> Options:
     """Return the keyword arguments that give this message, except for its tuning spec."""
     return Options(
         hints=message.hints,
+        prefer=message.prefer,
         pipeline=message.pipeline,
         flags=message.flags,
         compiler_version=message.compiler_version,

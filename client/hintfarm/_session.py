@@ -7,6 +7,7 @@ from typing import NamedTuple, cast
 
 from hintfarm._blobs import Blob, download, stage
 from hintfarm._eviction import EvictionRetry, send_with_uploads
+from hintfarm._preferences import report_ignored, require_preferences
 from hintfarm._request import Request, listed, request_message
 from hintfarm._results import Response, Result
 from hintfarm._retry import Call, Connection
@@ -33,6 +34,7 @@ class Session:
         self._connection = connection
         # The farm has received these blobs, so sending their digests is most likely enough.
         self._sent: set[str] = set()
+        self._knows_preferences = False
 
     def call(self, deadline: float | None) -> Call:
         return Call(self._connection, deadline)
@@ -68,7 +70,7 @@ class Session:
             answer = await send_with_uploads(call, staged.blobs, attempt)
             self._remember(staged)
             try:
-                return await complete(call, answer, request.download)
+                return await complete(call, answer, request.download, staged.message.options.prefer)
             except NotFoundError as cause:
                 if error := retry.result_lost(staged.message, cause):
                     raise error from None
@@ -94,6 +96,9 @@ class Session:
 
     async def stage(self, call: Call, request: Request) -> Staged:
         message = request_message(request)
+        if message.options.prefer and not self._knows_preferences:
+            await require_preferences(call)
+            self._knows_preferences = True
         parts = [(request.source, message.source)]
         if request.tuning_spec is not None:
             parts.append((request.tuning_spec, message.options.tuning_spec))
@@ -110,7 +115,9 @@ class Session:
         self._sent.update(blob.digest.sha256 for blob in staged.blobs)
 
 
-async def complete(call: Call, answer: CompileResponse, with_data: bool) -> Response:
+async def complete(
+    call: Call, answer: CompileResponse, with_data: bool, prefer: Sequence[str] = ()
+) -> Response:
     """Download what did not fit in the answer. Raise NotFoundError if some of it has been evicted."""
     results = []
     for result in answer.results:
@@ -118,6 +125,7 @@ async def complete(call: Call, answer: CompileResponse, with_data: bool) -> Resp
             target, cached = result.target, result.cached
             result.ParseFromString(await download(call, result.detached))
             result.target, result.cached = target, cached
+        report_ignored(result, prefer)
         results.append(Result(result, await _artifacts(call, result) if with_data else None))
     return Response(answer, results)
 

@@ -21,6 +21,8 @@ def fixed_capabilities() -> GetCapabilitiesResponse:
             tuning_spec_bytes=limits.TUNING_SPEC_BYTES,
             targets=limits.TARGETS,
             hints=limits.HINTS,
+            preferences=limits.PREFERENCES,
+            variants=limits.VARIANTS,
             flags=limits.FLAGS,
             message_bytes=limits.MESSAGE_BYTES,
         ),

@@ -4,6 +4,9 @@ SOURCE_BYTES = 256 * 2**20
 TUNING_SPEC_BYTES = 16 * 2**20
 TARGETS = 64
 HINTS = 256
+PREFERENCES = 128
+# For each function or export, besides the one that serves every shape.
+VARIANTS = 16
 FLAGS = 128
 # The length of one target, hint, flag or version. A preprocessing pipeline is the longest that users bring.
 TEXT_CHARACTERS = 4096

@@ -8,6 +8,7 @@ from hintfarm_core.content import check_digest, digest_of
 from hintfarm_core.errors import RequestError
 from hintfarm_core.flags import parse_flag
 from hintfarm_core.hints import parse_hint
+from hintfarm_core.preferences import canonical_preferences
 from hintfarm_core.targets import parse_target
 from hintfarm_core.v1.blob_pb2 import Content, Digest
 from hintfarm_core.v1.compile_pb2 import CompileOptions, CompileRequest
@@ -50,6 +51,7 @@ def canonical_options(options: CompileOptions) -> CompileOptions:
     canonical = CompileOptions(
         # Hints are intersected, so their order means nothing. Of flags the last one wins.
         hints=sorted(set(_each("hint", options.hints, limits.HINTS, lambda text: str(parse_hint(text))))),
+        prefer=canonical_preferences(_each("preference", options.prefer, limits.PREFERENCES, str)),
         flags=_each("flag", options.flags, limits.FLAGS, parse_flag),
         pipeline=pipeline,
         compiler_version=_bounded("compiler version", options.compiler_version).strip(),

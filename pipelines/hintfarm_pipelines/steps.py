@@ -19,6 +19,8 @@ from hintfarm_pipelines.iree.weights import WEIGHT_FLAGS, restore_weights, take_
 from hintfarm_pipelines.kernel.attempts import compile_kernel
 from hintfarm_pipelines.program import failures
 from hintfarm_pipelines.program.assembly import assemble
+from hintfarm_pipelines.program.call_sites import note_call_sites
+from hintfarm_pipelines.program.export_variants import add_export_variants
 from hintfarm_pipelines.program.front import run_front
 from hintfarm_pipelines.program.link import link
 from hintfarm_pipelines.program.padding import pad_bindings
@@ -114,11 +116,14 @@ def _read(step: Step, workspace: Workspace) -> Source:
     source, outline = load_source(step, _driver(step, workspace, WEIGHT_FLAGS), workspace)
     if source.is_program:
         run_front(source, outline)
+    else:
+        add_export_variants(source)
     return source
 
 
 def _to_kernels(step: Step, source: Source, earlier: Mapping[str, Digest]) -> Needs:
     kernels = split(source, parse_target(step.target))
+    note_call_sites(source)
     dispatches = {f"{DISPATCH}{place}": each.inputs[DISPATCH] for place, each in enumerate(kernels)}
     then = _next(step, step_pb2.STEP_KIND_LINK, {**earlier, **_save(source), **dispatches})
     return Needs(steps=kernels, then=then)

@@ -36,6 +36,8 @@ _STEP_PARTS: dict[str, Callable[[Step], str]] = {
 def _parts(tenant: str, compiler: Compiler, step: Step) -> list[tuple[str, str]]:
     return [
         *((name, read(step)) for name, read in _STEP_PARTS.items()),
+        # Only where there are some, so that every other key is the one that older servers compute.
+        *([("preferences", json.dumps(list(step.options.prefer)))] if step.options.prefer else []),
         *((f"input {role}", _digest(step.inputs[role])) for role in sorted(step.inputs)),
         ("compiler version", compiler.version),
         ("compiler build", compiler.build),

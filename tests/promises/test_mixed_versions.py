@@ -49,5 +49,16 @@ def test_the_commands_work_and_keep_their_exit_statuses(pair, release, tmp_path)
     caller.cli("compile", dispatch, *target, "--compiler-version", "1.0", status=2, **farm)
 
 
+def test_preferences_are_refused_by_a_farm_that_would_ignore_them(pair, release, today, tmp_path):
+    caller, farm = pair
+    request = (release.inputs / "dispatch.mlir", "-t", "gfx942", "--json")
+    status = 2 if caller is today else 0
+    compiled = today.cli("compile", *request, "--prefer=const0=%128", "-o", tmp_path, status=status, **farm)
+    compared = today.cli(
+        "compare", *request, "--prefer-set=", "--prefer-set=const0=%128", status=status, **farm
+    )
+    assert ("double_preferred1" in compiled) == ("double_preferred1" in compared) == (status == 0)
+
+
 def test_an_unreachable_farm_keeps_its_exit_status(today):
     assert today.cli("status", "--server", "unix:no-socket", status=3) == ""

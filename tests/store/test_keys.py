@@ -21,6 +21,7 @@ REQUEST = {
 }
 OPTIONS = {
     "hints": (["dim0=1..8"], True),
+    "prefer": (["dim0=4"], True),
     "pipeline": ("stock", True),
     "flags": (["--iree-opt-level=O3"], True),
     "tuning_spec": (Content(text="spec"), True),

@@ -35,10 +35,12 @@ def _axis(*names: str, metavar: str, help: str) -> Callable[..., Any]:
 @_axis("--pipeline", "pipelines", metavar="NAME", help="ranges, stock or nohints.")
 @_axis("--compiler-version", "compiler_versions", metavar="VERSION", help="An IREE release, such as 3.13.")
 @_axis("--hint-set", "hint_sets", metavar="HINTS", help="Hints with spaces between them, or '' for none.")
+@_axis("--prefer-set", "prefer_sets", metavar="HINTS", help="Preferences with spaces between them, or ''.")
 @_axis("--flag-set", "flag_sets", metavar="FLAGS", help="Flags with spaces between them, or '' for none.")
 @_axis("--tuning-spec", "tuning_specs", metavar="FILE", help="A tuning spec, or '' for none.")
 @_axis("--arm", "explicit", metavar="ITEMS", help="An arm in full: 'name=old pipeline=stock hint=dim0=%8'.")
 @options.hint_option
+@options.prefer_option
 @options.flag_option
 @options.guards_option
 @click.option(
@@ -80,8 +82,9 @@ def _axis(*names: str, metavar: str, help: str) -> Callable[..., Any]:
 def command(farm: options.FarmChoice, everything: bool, as_json: bool, **given: Any) -> int:
     """Compile FILES, or a build manifest's entries, under two or more arms, and show the differences.
 
-    Every combination of the repeated options is an arm, and the first is the baseline. --hint and --flag
-    apply to every arm. The exit status is 1 after a failed compile, a gate violation or a wrong result.
+    Every combination of the repeated options is an arm, and the first is the baseline. --hint, --prefer and
+    --flag apply to every arm. The exit status is 1 after a failed compile, a gate violation or a wrong
+    result.
     """
     from rich.console import Console
 
@@ -143,7 +146,11 @@ def _request(given: dict[str, Any], intermediates: bool) -> CompareRequest:
     from hintfarm_core.comparison.builder import Builder
 
     common = CompileOptions(
-        hints=given["hints"], flags=given["flags"], no_guards=not given["guards"], intermediates=intermediates
+        hints=given["hints"],
+        prefer=given["prefer"],
+        flags=given["flags"],
+        no_guards=not given["guards"],
+        intermediates=intermediates,
     )
     request = CompareRequest(
         arms=expand(Axes._make(given[field] for field in Axes._fields), common),

@@ -17,6 +17,7 @@ from hintfarm_core import limits
 @options.target_option
 @options.output_option
 @options.hint_option
+@options.prefer_option
 @options.pipeline_option
 @options.flag_option
 @options.tuning_spec_option

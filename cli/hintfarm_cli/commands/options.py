@@ -43,6 +43,13 @@ hint_option = click.option(
     metavar="HINT",
     help="A promise, [FUNCTION:]WHAT=[MIN]..[MAX][%MULTIPLE], such as dim1=32..512%32. Repeatable.",
 )
+prefer_option = click.option(
+    "--prefer",
+    multiple=True,
+    metavar="HINT",
+    help="A shape that gets kernels of its own, such as dim1=32 or dim0=1,dim1=32. Every other shape is "
+    "still served. Repeatable.",
+)
 pipeline_option = click.option(
     "--pipeline", default="", metavar="NAME", help="ranges (the default), stock or nohints."
 )

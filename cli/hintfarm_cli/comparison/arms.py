@@ -13,7 +13,7 @@ from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.compare_pb2 import Arm
 from hintfarm_core.v1.compile_pb2 import CompileOptions
 
-_KEYS = ("name", "target", "pipeline", "compiler-version", "hint", "flag", "tuning-spec", "guards")
+_KEYS = ("name", "target", "pipeline", "compiler-version", "hint", "prefer", "flag", "tuning-spec", "guards")
 # A key and its value.
 _Item = tuple[str, str]
 
@@ -26,6 +26,7 @@ class Axes(NamedTuple):
     pipelines: Sequence[str] = ()
     compiler_versions: Sequence[str] = ()
     hint_sets: Sequence[str] = ()
+    prefer_sets: Sequence[str] = ()
     flag_sets: Sequence[str] = ()
     # An empty one stands for no spec.
     tuning_specs: Sequence[str] = ()
@@ -53,6 +54,7 @@ def _combinations(axes: Axes) -> list[list[_Item]]:
         [[("pipeline", pipeline)] for pipeline in axes.pipelines],
         [[("compiler-version", version)] for version in axes.compiler_versions],
         [[("hint", hint) for hint in _words(text)] for text in axes.hint_sets],
+        [[("prefer", each) for each in _words(text)] for text in axes.prefer_sets],
         [[("flag", flag) for flag in _words(text)] for text in axes.flag_sets],
         [[("tuning-spec", path)] for path in axes.tuning_specs],
         # Last, so that an explicit --arm overrides the other options.
@@ -61,8 +63,8 @@ def _combinations(axes: Axes) -> list[list[_Item]]:
     found = list(itertools.islice(itertools.product(*filter(None, choices)), MAX_ARMS + 1))
     if len(found) < 2:
         raise RequestError(
-            "a comparison needs two arms: repeat -t, --pipeline, --compiler-version, --hint-set, --flag-set, "
-            "--tuning-spec or --arm"
+            "a comparison needs two arms: repeat -t, --pipeline, --compiler-version, --hint-set, "
+            "--prefer-set, --flag-set, --tuning-spec or --arm"
         )
     if len(found) > MAX_ARMS:
         raise RequestError(f"every combination of repeated options is an arm, and the limit is {MAX_ARMS}")
@@ -94,6 +96,7 @@ def _arm(items: Sequence[_Item], common: CompileOptions, specs: dict[str, bytes]
         pipeline=last["pipeline"],
         compiler_version=last["compiler-version"],
         hints=[value for key, value in items if key == "hint"],
+        prefer=[value for key, value in items if key == "prefer"],
         flags=[value for key, value in items if key == "flag"],
         no_guards=bool(last["guards"]),
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from hintfarm_core.v1 import kernel_report_pb2 as schema
+from hintfarm_core.v1 import report_pb2
 
 # A newer farm may send values that are not listed here.
 UNKNOWN = "unknown"
@@ -30,6 +31,12 @@ _ACTIONS = {
     schema.LOOP_ACTION_CONDITIONAL: "made conditional",
     schema.LOOP_ACTION_UNROLLED: "unrolled",
 }
+_PREFERENCE_FATES = {
+    report_pb2.PREFERENCE_FATE_BUILT: "built",
+    report_pb2.PREFERENCE_FATE_PROMISED: "promised already",
+    report_pb2.PREFERENCE_FATE_UNREACHABLE: "unreachable",
+    report_pb2.PREFERENCE_FATE_DROPPED: "dropped",
+}
 
 
 def range_text(values: schema.Range) -> str:
@@ -42,6 +49,14 @@ def range_text(values: schema.Range) -> str:
 
 def fate(hint: schema.HintReport) -> str:
     return _FATES.get(hint.fate, UNKNOWN)
+
+
+def preference_fate(preference: report_pb2.PreferenceReport) -> str:
+    return _PREFERENCE_FATES.get(preference.fate, UNKNOWN)
+
+
+def shapes(variant: report_pb2.Variant) -> str:
+    return variant.shapes or "any other shape"
 
 
 def origin(kind: "schema.HintOrigin.ValueType", position: schema.Position) -> str:

@@ -6,7 +6,7 @@ from hintfarm_cli.terminal import labels
 from hintfarm_cli.terminal.tables import Printer
 from hintfarm_cli.text import pluralize
 from hintfarm_core.v1.kernel_report_pb2 import HintReport, KernelReport, StageTime, Warning
-from hintfarm_core.v1.report_pb2 import InputHint, Report
+from hintfarm_core.v1.report_pb2 import InputHint, PreferenceReport, Report
 
 
 def show_report(report: Report) -> None:
@@ -17,6 +17,11 @@ def show_report(report: Report) -> None:
     out.table(
         ("input", "values", "origin", "checked at entry"), map(_input_hint, report.input_hints), indent=2
     )
+    out.table(("preference", "fate"), (_preference(each, report) for each in report.preferences), indent=2)
+    variants = (
+        (each.function, labels.shapes(each), ", ".join(each.kernels) or "none") for each in report.variants
+    )
+    out.table(("variant of", "for", "kernels"), variants, indent=2)
     _show_warnings(out, report.warnings)
     for kernel in report.kernels:
         _show_kernel(out, kernel)
@@ -29,6 +34,12 @@ def _show_kernel(out: Printer, kernel: KernelReport) -> None:
     out.line()
     out.line(kernel.name, "bold")
     out.table(("", ""), _facts(kernel), indent=2)
+    paths = (
+        (each.sizes, f"{each.workgroup_memory_bytes:,}", "yes" if each.matrix else "no", each.name)
+        for each in kernel.paths
+    )
+    out.table(("sizes", "shared bytes", "matrix cores", "path"), paths, indent=2)
+    out.table(("rejected", "because"), ((each.name, each.reason) for each in kernel.rejected), indent=2)
     out.table(("hint on", "values", "origin", "fate"), map(_hint, kernel.hints), indent=2)
     loops = (
         (loop.starts_at or "plain", labels.trips(loop), _because(labels.action(loop), loop.reason))
@@ -46,6 +57,10 @@ def _show_warnings(out: Printer, warnings: Iterable[Warning]) -> None:
 def _facts(kernel: KernelReport) -> Iterator[tuple[str, str]]:
     mix, flags = kernel.instructions, kernel.flags
     yield "file", f"{kernel.artifact}, {kernel.code_size:,} bytes of code"
+    if kernel.preferred_for:
+        yield "only for", "; ".join(kernel.preferred_for)
+    if kernel.configuration:
+        yield "configuration", kernel.configuration
     launch = [
         f"workgroup {labels.workgroup(kernel)}",
         *([f"subgroup {kernel.subgroup_size}"] if kernel.subgroup_size else []),
@@ -104,6 +119,12 @@ def _input_hint(hint: InputHint) -> tuple[str, ...]:
         labels.origin(hint.origin, hint.position),
         "yes" if hint.guarded else "no",
     )
+
+
+def _preference(preference: PreferenceReport, report: Report) -> tuple[str, str]:
+    served = [report.variants[place] for place in preference.variants if place < len(report.variants)]
+    where = "; ".join(f"{each.function} at {each.shapes}" for each in served)
+    return preference.preference, _because(labels.preference_fate(preference), where or preference.reason)
 
 
 def _because(what: str, reason: str) -> str:

@@ -78,7 +78,8 @@ def _headline(result: Result, folder: Path) -> str:
 
 
 def _overview(report: Report) -> Iterator[str]:
-    rows = [_metrics(kernel) for kernel in report.kernels[:_MAX_KERNELS]]
+    with_paths = any(kernel.paths for kernel in report.kernels)
+    rows = [_metrics(kernel, with_paths) for kernel in report.kernels[:_MAX_KERNELS]]
     widths = {title: max(len(title), *(len(str(row.get(title, ""))) for row in rows)) for title in rows[0]}
     titles: dict[str, int | str] = {title: title for title in widths}
     cells = [
@@ -91,6 +92,17 @@ def _overview(report: Report) -> Iterator[str]:
     yield from (f"{name:{width}}{metrics}" for name, metrics in zip(names, cells[1:], strict=True))
     if left_out := len(report.kernels) - len(rows):
         yield f"... and {left_out} more; --report shows all"
+    yield from _configurations(report)
+    for variant in report.variants:
+        own = sum(
+            kernel.name in variant.kernels and variant.shapes in kernel.preferred_for
+            for kernel in report.kernels
+        )
+        new = f", {own} of them not in the general variant" if variant.shapes else ""
+        kernels = pluralize(len(variant.kernels), "kernel")
+        yield plain(f"{variant.function} at {labels.shapes(variant)}: {kernels}{new}")
+    if report.preferences:
+        yield f"preferences: {labels.tally(map(labels.preference_fate, report.preferences))}"
     hints = [hint for kernel in report.kernels for hint in kernel.hints]
     loops = [loop for kernel in report.kernels for loop in kernel.loops]
     if hints:
@@ -100,8 +112,18 @@ def _overview(report: Report) -> Iterator[str]:
         yield f"loops: {labels.tally(map(labels.action, loops))}"
 
 
-def _metrics(kernel: KernelReport) -> dict[str, int | str]:
+def _configurations(report: Report) -> Iterator[str]:
+    """Count the kernels by how their code was chosen, unless there was never a choice."""
+    names = [kernel.configuration for kernel in report.kernels if kernel.configuration]
+    rejected = sum(len(kernel.rejected) for kernel in report.kernels)
+    if rejected or set(names) - {"IREE"}:
+        why = f"; {rejected} rejected (--report says why)" if rejected else ""
+        yield plain(f"configurations: {labels.tally(names)}{why}")
+
+
+def _metrics(kernel: KernelReport, with_paths: bool) -> dict[str, int | str]:
     mix = {"instr": kernel.instructions.total, "matrix": kernel.instructions.matrix}
+    mix |= {"paths": len(kernel.paths) or 1} if with_paths else {}
     if kernel.HasField("spirv"):
         return {"workgroup": labels.workgroup(kernel), "shared": kernel.spirv.workgroup_memory_bytes, **mix}
     used = kernel.rocdl

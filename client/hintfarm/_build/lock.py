@@ -40,6 +40,8 @@ class Record(NamedTuple):
     failure: str = ""
     kernels: list[str] = []  # noqa: RUF012
     artifacts: dict[str, str] = {}  # noqa: RUF012
+    # An input. A journal stores the fields by position, so a new one goes last.
+    prefer: list[str] = []  # noqa: RUF012
 
     @property
     def folder(self) -> str:
@@ -74,6 +76,7 @@ def planned(entry: Entry, target: str, source_sha256: str, compiler: Compiler) -
         source=source_sha256,
         pipeline=options.pipeline,
         hints=list(options.hints),
+        prefer=list(options.prefer),
         flags=list(options.flags),
         tuning_spec=options.tuning_spec.digest.sha256,
         no_guards=options.no_guards,

@@ -1,7 +1,7 @@
 """Reads a manifest, and finds its errors before anything is compiled."""
 
 from collections.abc import Callable
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,11 +9,12 @@ from hintfarm._build.document import Document, choose, expect
 from hintfarm._build.entries import Build, Manifest, check_name
 from hintfarm._build.line_index import KeyPath
 from hintfarm._build.sources import Source, match, readable_size
-from hintfarm_core.errors import RequestError
 from hintfarm_core import limits
 from hintfarm_core.content import digest_of_file
+from hintfarm_core.errors import RequestError
 from hintfarm_core.flags import parse_flag
 from hintfarm_core.hints import parse_hint
+from hintfarm_core.preferences import canonical_preferences
 from hintfarm_core.request import canonical_options, check_source_size
 from hintfarm_core.targets import parse_target
 from hintfarm_core.v1.compile_pb2 import CompileOptions
@@ -22,7 +23,7 @@ FORMAT_VERSION = 1
 OUTPUTS = 1_000_000
 _TOP_KEYS = ("format_version", "defaults", "hint_sets", "flag_sets", "build")
 _DEFAULT_KEYS = (
-    *("targets", "hints", "hint_sets", "flags", "flag_sets", "pipeline", "tuning_spec"),
+    *("targets", "hints", "hint_sets", "prefer", "flags", "flag_sets", "pipeline", "tuning_spec"),
     *("compiler_version", "guards", "intermediates", "timeout"),
 )
 _BUILD_KEYS = ("name", "sources", "exclude", *_DEFAULT_KEYS)
@@ -158,6 +159,7 @@ class _Table:
     def _variants(self, tuning_spec: Path | None) -> dict[str, CompileOptions]:
         common = CompileOptions(
             hints=self._each("hints", _hint),
+            prefer=chain.from_iterable(self._each("prefer", lambda text: canonical_preferences([text]))),
             flags=self._each("flags", parse_flag),
             pipeline=self._one("pipeline", _pipeline, ""),
             compiler_version=self._one("compiler_version", lambda value: expect(value, str), ""),

@@ -100,6 +100,10 @@ class _KernelArtifacts:
             binary=self._binaries.get(kernel.artifact),
             assembly=self._listings.get(PurePosixPath(kernel.artifact).stem),
             warnings=kernel.warnings,
+            configuration=kernel.configuration,
+            paths=kernel.paths,
+            rejected=kernel.rejected,
+            preferred_for=kernel.preferred_for,
         )
 
 

@@ -8,6 +8,7 @@ from hintfarm_core.v1.compare_pb2 import (
     PAIRING_FINGERPRINT,
     PAIRING_NAME,
     PAIRING_ONLY_KERNEL,
+    PAIRING_SITE,
     PAIRING_UNSPECIFIED,
     Pairing,
 )
@@ -33,8 +34,8 @@ def match_kernels(baseline: Kernels, arm: Kernels) -> list[Match]:
     lefts, rights = dict(enumerate(baseline)), dict(enumerate(arm))
     for pairing, keys in _CRITERIA:
         pairs = {
-            *_choices(lefts, rights, keys),
-            *((left, right) for right, left in _choices(rights, lefts, keys)),
+            *_choices(lefts, rights, arm, keys),
+            *((left, right) for right, left in _choices(rights, lefts, baseline, keys)),
         }
         for left, right in pairs:
             found[left, right] = pairing
@@ -54,18 +55,22 @@ _Keys = Callable[[KernelReport], Iterable[str]]
 _CRITERIA: tuple[tuple[Pairing.ValueType, _Keys], ...] = (
     (PAIRING_FINGERPRINT, lambda kernel: [kernel.fingerprint] if kernel.fingerprint else []),
     (PAIRING_NAME, lambda kernel: kernel.dispatches or [kernel.name]),
+    (PAIRING_SITE, lambda kernel: kernel.sites),
 )
 
 
-def _choices(choosers: _ByIndex, others: _ByIndex, keys: _Keys) -> list[tuple[int, int]]:
+def _choices(choosers: _ByIndex, unpaired: _ByIndex, others: Kernels, keys: _Keys) -> list[tuple[int, int]]:
     by_key = defaultdict(list)
-    for index, kernel in others.items():
+    for index, kernel in enumerate(others):
         for key in keys(kernel):
             by_key[key].append(index)
     choices = []
     taken: set[int] = set()
     for index, kernel in choosers.items():
         candidates = {other for key in keys(kernel) for other in by_key[key]}
+        # A variant's kernel stands in for one that has its counterpart among the general kernels already.
+        if not kernel.preferred_for:
+            candidates &= unpaired.keys()
         if candidates:
             *_, best = min((*_distance(kernel, others[other]), other in taken, other) for other in candidates)
             taken.add(best)
@@ -73,5 +78,12 @@ def _choices(choosers: _ByIndex, others: _ByIndex, keys: _Keys) -> list[tuple[in
     return choices
 
 
-def _distance(kernel: KernelReport, other: KernelReport) -> tuple[int, bool]:
-    return -len(set(kernel.dispatches).intersection(other.dispatches)), kernel.name != other.name
+def _distance(kernel: KernelReport, other: KernelReport) -> tuple[int, ...]:
+    return (
+        # The same bucket is nearest, and the general variant is next.
+        set(kernel.preferred_for).isdisjoint(other.preferred_for) and bool(other.preferred_for),
+        bool(kernel.preferred_for) and not other.preferred_for,
+        -len(set(kernel.sites).intersection(other.sites)),
+        -len(set(kernel.dispatches).intersection(other.dispatches)),
+        kernel.name != other.name,
+    )

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import chain, compress
 
 from hintfarm_core.errors import RequestError
 from hintfarm_core.request import canonical_options, canonical_targets
@@ -56,11 +56,16 @@ def named_arms(requested: Sequence[Arm], spec_names: Mapping[str, str] | None = 
     arms = [_canonical(arm) for arm in requested]
     traits = [_traits(arm, spec_names or {}) for arm in arms]
     varying = [len(set(values)) > 1 for values in zip(*traits, strict=True)]
-    hints = _distinguishing([arm.options.hints for arm in arms], "no hints")
-    flags = _distinguishing([arm.options.flags for arm in arms], "no flags")
+    lists = (
+        _distinguishing([arm.options.hints for arm in arms], "no hints"),
+        _distinguishing(
+            [[f"prefer {each}" for each in arm.options.prefer] for arm in arms], "no preferences"
+        ),
+        _distinguishing([arm.options.flags for arm in arms], "no flags"),
+    )
     seen: Counter[str] = Counter()
-    for arm, own_traits, own_hints, own_flags in zip(arms, traits, hints, flags, strict=True):
-        words = [*compress(own_traits, varying), *own_hints, *own_flags]
+    for arm, own_traits, *own_lists in zip(arms, traits, *lists, strict=True):
+        words = [*compress(own_traits, varying), *chain.from_iterable(own_lists)]
         name = arm.name or " ".join(words)[:_GENERATED_NAME_CHARACTERS] or arm.target or "arm"
         seen[name] += 1
         arm.name = name if seen[name] == 1 else f"{name} ({seen[name]})"

@@ -39,6 +39,8 @@ class _PairingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Pairing.Value
     """
     PAIRING_ONLY_KERNEL: _Pairing.ValueType  # 3
     """The source has one kernel under each arm."""
+    PAIRING_SITE: _Pairing.ValueType  # 4
+    """Both came from the same operation of the source, under other shapes: see `KernelReport.sites`."""
 
 class Pairing(_Pairing, metaclass=_PairingEnumTypeWrapper):
     """Why two kernels are taken to compute the same."""
@@ -53,6 +55,8 @@ main operation and shape.
 """
 PAIRING_ONLY_KERNEL: Pairing.ValueType  # 3
 """The source has one kernel under each arm."""
+PAIRING_SITE: Pairing.ValueType  # 4
+"""Both came from the same operation of the source, under other shapes: see `KernelReport.sites`."""
 Global___Pairing: _TypeAlias = Pairing  # noqa: Y015
 
 class _RunOutcome:
@@ -436,9 +440,15 @@ class ComparedKernel(_message.Message):
     BINARY_FIELD_NUMBER: _builtins.int
     ASSEMBLY_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
+    CONFIGURATION_FIELD_NUMBER: _builtins.int
+    PATHS_FIELD_NUMBER: _builtins.int
+    REJECTED_FIELD_NUMBER: _builtins.int
+    PREFERRED_FOR_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     backend: _builtins.str
     """`rocdl` or `spirv`."""
+    configuration: _builtins.str
+    """These are as in KernelReport."""
     @_builtins.property
     def dispatches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -451,6 +461,12 @@ class ComparedKernel(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.Warning]: ...
+    @_builtins.property
+    def paths(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.KernelPath]: ...
+    @_builtins.property
+    def rejected(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.RejectedConfiguration]: ...
+    @_builtins.property
+    def preferred_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -460,10 +476,14 @@ class ComparedKernel(_message.Message):
         binary: _blob_pb2.Digest | None = ...,
         assembly: _blob_pb2.Digest | None = ...,
         warnings: _abc.Iterable[_kernel_report_pb2.Warning] | None = ...,
+        configuration: _builtins.str = ...,
+        paths: _abc.Iterable[_kernel_report_pb2.KernelPath] | None = ...,
+        rejected: _abc.Iterable[_kernel_report_pb2.RejectedConfiguration] | None = ...,
+        preferred_for: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["assembly", b"assembly", "binary", b"binary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assembly", b"assembly", "backend", b"backend", "binary", b"binary", "dispatches", b"dispatches", "name", b"name", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["assembly", b"assembly", "backend", b"backend", "binary", b"binary", "configuration", b"configuration", "dispatches", b"dispatches", "name", b"name", "paths", b"paths", "preferred_for", b"preferred_for", "rejected", b"rejected", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

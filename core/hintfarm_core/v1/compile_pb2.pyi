@@ -53,7 +53,9 @@ class _FailureKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FailureKi
     FAILURE_KIND_PARSE: _FailureKind.ValueType  # 1
     """The source or the tuning spec is not valid MLIR for this compiler version."""
     FAILURE_KIND_HINT: _FailureKind.ValueType  # 2
-    """A hint, the caller's or the source's, names nothing, is empty or does not fit its type."""
+    """A hint, the caller's or the source's, names nothing, is empty or does not fit its type. Or a
+    preference names nothing, or the preferences ask for too many variants.
+    """
     FAILURE_KIND_COMPILE: _FailureKind.ValueType  # 3
     """The compiler refused the source or a flag, or the binary failed a check."""
     FAILURE_KIND_TIED_TO_TARGET: _FailureKind.ValueType  # 4
@@ -81,7 +83,9 @@ FAILURE_KIND_UNSPECIFIED: FailureKind.ValueType  # 0
 FAILURE_KIND_PARSE: FailureKind.ValueType  # 1
 """The source or the tuning spec is not valid MLIR for this compiler version."""
 FAILURE_KIND_HINT: FailureKind.ValueType  # 2
-"""A hint, the caller's or the source's, names nothing, is empty or does not fit its type."""
+"""A hint, the caller's or the source's, names nothing, is empty or does not fit its type. Or a
+preference names nothing, or the preferences ask for too many variants.
+"""
 FAILURE_KIND_COMPILE: FailureKind.ValueType  # 3
 """The compiler refused the source or a flag, or the binary failed a check."""
 FAILURE_KIND_TIED_TO_TARGET: FailureKind.ValueType  # 4
@@ -116,6 +120,7 @@ class CompileOptions(_message.Message):
     COMPILER_VERSION_FIELD_NUMBER: _builtins.int
     NO_GUARDS_FIELD_NUMBER: _builtins.int
     INTERMEDIATES_FIELD_NUMBER: _builtins.int
+    PREFER_FIELD_NUMBER: _builtins.int
     pipeline: _builtins.str
     """`ranges` (the default), `stock` or `nohints`."""
     compiler_version: _builtins.str
@@ -141,6 +146,13 @@ class CompileOptions(_message.Message):
     def tuning_spec(self) -> _blob_pb2.Content:
         """A transform-dialect tuning spec."""
 
+    @_builtins.property
+    def prefer(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Shapes that get kernels of their own, while every other shape is still served. Each is a hint, or
+        several with commas between them that make one bucket: `dim0=1,dim1=32`. Preferences of one hint are
+        alternatives where they name the same value, and otherwise combine. Order does not matter.
+        """
+
     def __init__(
         self,
         *,
@@ -151,10 +163,11 @@ class CompileOptions(_message.Message):
         compiler_version: _builtins.str = ...,
         no_guards: _builtins.bool = ...,
         intermediates: _builtins.bool = ...,
+        prefer: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["tuning_spec", b"tuning_spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler_version", b"compiler_version", "flags", b"flags", "hints", b"hints", "intermediates", b"intermediates", "no_guards", b"no_guards", "pipeline", b"pipeline", "tuning_spec", b"tuning_spec"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler_version", b"compiler_version", "flags", b"flags", "hints", b"hints", "intermediates", b"intermediates", "no_guards", b"no_guards", "pipeline", b"pipeline", "prefer", b"prefer", "tuning_spec", b"tuning_spec"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -156,6 +156,8 @@ class KernelReport(_message.Message):
     CONFIGURATION_FIELD_NUMBER: _builtins.int
     PATHS_FIELD_NUMBER: _builtins.int
     REJECTED_FIELD_NUMBER: _builtins.int
+    PREFERRED_FOR_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The symbol in the code object, or the SPIR-V entry point."""
     artifact: _builtins.str
@@ -213,6 +215,16 @@ class KernelReport(_message.Message):
     def rejected(self) -> _containers.RepeatedCompositeFieldContainer[Global___RejectedConfiguration]:
         """The other configurations that were tried."""
 
+    @_builtins.property
+    def preferred_for(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The buckets whose variants run it, such as `dim0=1,dim1=32`. Empty where a general variant runs it too."""
+
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each of its dispatches, a hash of the place in the source that it came from. Shapes do not change
+        that, so comparisons pair a dynamic kernel with its static twin by it.
+        """
+
     def __init__(
         self,
         *,
@@ -241,10 +253,12 @@ class KernelReport(_message.Message):
         configuration: _builtins.str = ...,
         paths: _abc.Iterable[Global___KernelPath] | None = ...,
         rejected: _abc.Iterable[Global___RejectedConfiguration] | None = ...,
+        preferred_for: _abc.Iterable[_builtins.str] | None = ...,
+        sites: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["flags", b"flags", "instructions", b"instructions", "launch", b"launch", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact", "bindings", b"bindings", "code_sha256", b"code_sha256", "code_size", b"code_size", "configuration", b"configuration", "constant_count", b"constant_count", "contraction", b"contraction", "dispatches", b"dispatches", "fingerprint", b"fingerprint", "flags", b"flags", "hints", b"hints", "ids", b"ids", "instructions", b"instructions", "launch", b"launch", "loops", b"loops", "name", b"name", "narrow_extensions", b"narrow_extensions", "paths", b"paths", "rejected", b"rejected", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv", "stages", b"stages", "subgroup_size", b"subgroup_size", "warnings", b"warnings", "workgroup_size", b"workgroup_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact", "bindings", b"bindings", "code_sha256", b"code_sha256", "code_size", b"code_size", "configuration", b"configuration", "constant_count", b"constant_count", "contraction", b"contraction", "dispatches", b"dispatches", "fingerprint", b"fingerprint", "flags", b"flags", "hints", b"hints", "ids", b"ids", "instructions", b"instructions", "launch", b"launch", "loops", b"loops", "name", b"name", "narrow_extensions", b"narrow_extensions", "paths", b"paths", "preferred_for", b"preferred_for", "rejected", b"rejected", "resources", b"resources", "rocdl", b"rocdl", "sites", b"sites", "spirv", b"spirv", "stages", b"stages", "subgroup_size", b"subgroup_size", "warnings", b"warnings", "workgroup_size", b"workgroup_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_resources: _TypeAlias = _typing.Literal["rocdl", "spirv"]  # noqa: Y015
     _WhichOneofArgType_resources: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015

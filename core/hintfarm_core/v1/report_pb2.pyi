@@ -20,6 +20,36 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _PreferenceFate:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _PreferenceFateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PreferenceFate.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    PREFERENCE_FATE_UNSPECIFIED: _PreferenceFate.ValueType  # 0
+    PREFERENCE_FATE_BUILT: _PreferenceFate.ValueType  # 1
+    """At least one variant was built for it."""
+    PREFERENCE_FATE_PROMISED: _PreferenceFate.ValueType  # 2
+    """The hints promise it already, so the general kernels are compiled for it."""
+    PREFERENCE_FATE_UNREACHABLE: _PreferenceFate.ValueType  # 3
+    """No call that keeps the hints has such a shape."""
+    PREFERENCE_FATE_DROPPED: _PreferenceFate.ValueType  # 4
+    """The pipeline or the form of the source allows no variant."""
+
+class PreferenceFate(_PreferenceFate, metaclass=_PreferenceFateEnumTypeWrapper):
+    """What became of a preference."""
+
+PREFERENCE_FATE_UNSPECIFIED: PreferenceFate.ValueType  # 0
+PREFERENCE_FATE_BUILT: PreferenceFate.ValueType  # 1
+"""At least one variant was built for it."""
+PREFERENCE_FATE_PROMISED: PreferenceFate.ValueType  # 2
+"""The hints promise it already, so the general kernels are compiled for it."""
+PREFERENCE_FATE_UNREACHABLE: PreferenceFate.ValueType  # 3
+"""No call that keeps the hints has such a shape."""
+PREFERENCE_FATE_DROPPED: PreferenceFate.ValueType  # 4
+"""The pipeline or the form of the source allows no variant."""
+Global___PreferenceFate: _TypeAlias = PreferenceFate  # noqa: Y015
+
 class _InputForm:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -87,6 +117,8 @@ class Report(_message.Message):
     PARAMETERS_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     STAGES_FIELD_NUMBER: _builtins.int
+    PREFERENCES_FIELD_NUMBER: _builtins.int
+    VARIANTS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """1. Raised only when a field changes its meaning; new fields do not raise it."""
     target: _builtins.str
@@ -116,6 +148,16 @@ class Report(_message.Message):
     def stages(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.StageTime]:
         """The stages outside the kernels, in order. A cached step keeps the time that it first took."""
 
+    @_builtins.property
+    def preferences(self) -> _containers.RepeatedCompositeFieldContainer[Global___PreferenceReport]:
+        """What became of each of the request's preferences."""
+
+    @_builtins.property
+    def variants(self) -> _containers.RepeatedCompositeFieldContainer[Global___Variant]:
+        """For each function that has variants: those, in the order in which a call tests them, and then the
+        general one.
+        """
+
     def __init__(
         self,
         *,
@@ -130,14 +172,83 @@ class Report(_message.Message):
         parameters: _abc.Iterable[Global___Parameter] | None = ...,
         warnings: _abc.Iterable[_kernel_report_pb2.Warning] | None = ...,
         stages: _abc.Iterable[_kernel_report_pb2.StageTime] | None = ...,
+        preferences: _abc.Iterable[Global___PreferenceReport] | None = ...,
+        variants: _abc.Iterable[Global___Variant] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "form", b"form", "format_version", b"format_version", "functions", b"functions", "input_hints", b"input_hints", "kernels", b"kernels", "parameters", b"parameters", "pipeline", b"pipeline", "stages", b"stages", "target", b"target", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "form", b"form", "format_version", b"format_version", "functions", b"functions", "input_hints", b"input_hints", "kernels", b"kernels", "parameters", b"parameters", "pipeline", b"pipeline", "preferences", b"preferences", "stages", b"stages", "target", b"target", "variants", b"variants", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Report: _TypeAlias = Report  # noqa: Y015
+
+@_typing.final
+class PreferenceReport(_message.Message):
+    """One of the request's preferences."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PREFERENCE_FIELD_NUMBER: _builtins.int
+    FATE_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    VARIANTS_FIELD_NUMBER: _builtins.int
+    preference: _builtins.str
+    """In canonical form."""
+    fate: Global___PreferenceFate.ValueType
+    reason: _builtins.str
+    """Why no variant was built."""
+    @_builtins.property
+    def variants(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The places in `Report.variants` of those that serve it."""
+
+    def __init__(
+        self,
+        *,
+        preference: _builtins.str = ...,
+        fate: Global___PreferenceFate.ValueType = ...,
+        reason: _builtins.str = ...,
+        variants: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fate", b"fate", "preference", b"preference", "reason", b"reason", "variants", b"variants"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PreferenceReport: _TypeAlias = PreferenceReport  # noqa: Y015
+
+@_typing.final
+class Variant(_message.Message):
+    """A copy of a function that is compiled for one bucket of shapes."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FUNCTION_FIELD_NUMBER: _builtins.int
+    SHAPES_FIELD_NUMBER: _builtins.int
+    KERNELS_FIELD_NUMBER: _builtins.int
+    function: _builtins.str
+    """A program's public function, or a dispatch's export."""
+    shapes: _builtins.str
+    """The calls that take it, such as `dim0=1,dim1=32`. Empty for the general variant, which takes all others."""
+    @_builtins.property
+    def kernels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the kernels that it runs. Variants share the kernels that are equal."""
+
+    def __init__(
+        self,
+        *,
+        function: _builtins.str = ...,
+        shapes: _builtins.str = ...,
+        kernels: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["function", b"function", "kernels", b"kernels", "shapes", b"shapes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Variant: _TypeAlias = Variant  # noqa: Y015
 
 @_typing.final
 class Compiler(_message.Message):

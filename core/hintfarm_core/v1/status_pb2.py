@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from hintfarm_core.v1 import report_pb2 as hintfarm_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18hintfarm/v1/status.proto\x12\x0bhintfarm.v1\x1a\x18hintfarm/v1/report.proto\"\x18\n\x16GetCapabilitiesRequest\"\xc1\x01\n\x17GetCapabilitiesResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12$\n\x07targets\x18\x02 \x03(\x0b\x32\x13.hintfarm.v1.Target\x12(\n\tcompilers\x18\x03 \x03(\x0b\x32\x15.hintfarm.v1.Compiler\x12\x11\n\tpipelines\x18\x04 \x03(\t\x12\r\n\x05\x66lags\x18\x05 \x03(\t\x12#\n\x06limits\x18\x06 \x01(\x0b\x32\x13.hintfarm.v1.Limits\"=\n\x06Target\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x02 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x03 \x01(\t\"\xd3\x01\n\x06Limits\x12\x14\n\x0csource_bytes\x18\x01 \x01(\x04\x12\x0f\n\x07targets\x18\x02 \x01(\r\x12\r\n\x05hints\x18\x03 \x01(\r\x12\r\n\x05\x66lags\x18\x04 \x01(\r\x12\x15\n\rmessage_bytes\x18\x05 \x01(\r\x12\x1f\n\x17\x64\x65\x66\x61ult_timeout_seconds\x18\x06 \x01(\x01\x12\x1b\n\x13max_timeout_seconds\x18\x07 \x01(\x01\x12\x14\n\x0c\x62\x61tch_window\x18\x08 \x01(\r\x12\x19\n\x11tuning_spec_bytes\x18\t \x01(\x04\"\x12\n\x10GetStatusRequest\"\xa4\x01\n\x11GetStatusResponse\x12*\n\x07workers\x18\x01 \x03(\x0b\x32\x19.hintfarm.v1.WorkerStatus\x12(\n\x06queues\x18\x02 \x03(\x0b\x32\x18.hintfarm.v1.QueueStatus\x12\'\n\x05\x63\x61\x63he\x18\x03 \x01(\x0b\x32\x18.hintfarm.v1.CacheStatus\x12\x10\n\x08warnings\x18\x04 \x03(\t\"z\n\x0cWorkerStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08\x63ompiler\x18\x02 \x01(\x0b\x32\x15.hintfarm.v1.Compiler\x12\r\n\x05slots\x18\x03 \x01(\r\x12\x0f\n\x07running\x18\x04 \x01(\r\x12\x13\n\x0b\x63onfinement\x18\x05 \x01(\t\"K\n\x0bQueueStatus\x12\x18\n\x10\x63ompiler_version\x18\x01 \x01(\t\x12\x13\n\x0binteractive\x18\x02 \x01(\x04\x12\r\n\x05\x62\x61tch\x18\x03 \x01(\x04\"\xa0\x01\n\x0b\x43\x61\x63heStatus\x12\x12\n\nused_bytes\x18\x01 \x01(\x04\x12\x11\n\tmax_bytes\x18\x02 \x01(\x04\x12\x39\n\tsteps_run\x18\x03 \x03(\x0b\x32&.hintfarm.v1.CacheStatus.StepsRunEntry\x1a/\n\rStepsRunEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"9\n\x0cPurgeRequest\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x0e\n\x06tenant\x18\x03 \x01(\t\" \n\rPurgeResponse\x12\x0f\n\x07results\x18\x01 \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18hintfarm/v1/status.proto\x12\x0bhintfarm.v1\x1a\x18hintfarm/v1/report.proto\"\x18\n\x16GetCapabilitiesRequest\"\xc1\x01\n\x17GetCapabilitiesResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12$\n\x07targets\x18\x02 \x03(\x0b\x32\x13.hintfarm.v1.Target\x12(\n\tcompilers\x18\x03 \x03(\x0b\x32\x15.hintfarm.v1.Compiler\x12\x11\n\tpipelines\x18\x04 \x03(\t\x12\r\n\x05\x66lags\x18\x05 \x03(\t\x12#\n\x06limits\x18\x06 \x01(\x0b\x32\x13.hintfarm.v1.Limits\"=\n\x06Target\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x02 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x03 \x01(\t\"\xfa\x01\n\x06Limits\x12\x14\n\x0csource_bytes\x18\x01 \x01(\x04\x12\x0f\n\x07targets\x18\x02 \x01(\r\x12\r\n\x05hints\x18\x03 \x01(\r\x12\r\n\x05\x66lags\x18\x04 \x01(\r\x12\x15\n\rmessage_bytes\x18\x05 \x01(\r\x12\x1f\n\x17\x64\x65\x66\x61ult_timeout_seconds\x18\x06 \x01(\x01\x12\x1b\n\x13max_timeout_seconds\x18\x07 \x01(\x01\x12\x14\n\x0c\x62\x61tch_window\x18\x08 \x01(\r\x12\x19\n\x11tuning_spec_bytes\x18\t \x01(\x04\x12\x13\n\x0bpreferences\x18\n \x01(\r\x12\x10\n\x08variants\x18\x0b \x01(\r\"\x12\n\x10GetStatusRequest\"\xa4\x01\n\x11GetStatusResponse\x12*\n\x07workers\x18\x01 \x03(\x0b\x32\x19.hintfarm.v1.WorkerStatus\x12(\n\x06queues\x18\x02 \x03(\x0b\x32\x18.hintfarm.v1.QueueStatus\x12\'\n\x05\x63\x61\x63he\x18\x03 \x01(\x0b\x32\x18.hintfarm.v1.CacheStatus\x12\x10\n\x08warnings\x18\x04 \x03(\t\"z\n\x0cWorkerStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08\x63ompiler\x18\x02 \x01(\x0b\x32\x15.hintfarm.v1.Compiler\x12\r\n\x05slots\x18\x03 \x01(\r\x12\x0f\n\x07running\x18\x04 \x01(\r\x12\x13\n\x0b\x63onfinement\x18\x05 \x01(\t\"K\n\x0bQueueStatus\x12\x18\n\x10\x63ompiler_version\x18\x01 \x01(\t\x12\x13\n\x0binteractive\x18\x02 \x01(\x04\x12\r\n\x05\x62\x61tch\x18\x03 \x01(\x04\"\xa0\x01\n\x0b\x43\x61\x63heStatus\x12\x12\n\nused_bytes\x18\x01 \x01(\x04\x12\x11\n\tmax_bytes\x18\x02 \x01(\x04\x12\x39\n\tsteps_run\x18\x03 \x03(\x0b\x32&.hintfarm.v1.CacheStatus.StepsRunEntry\x1a/\n\rStepsRunEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"9\n\x0cPurgeRequest\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x0e\n\x06tenant\x18\x03 \x01(\t\" \n\rPurgeResponse\x12\x0f\n\x07results\x18\x01 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,21 +41,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TARGET']._serialized_start=289
   _globals['_TARGET']._serialized_end=350
   _globals['_LIMITS']._serialized_start=353
-  _globals['_LIMITS']._serialized_end=564
-  _globals['_GETSTATUSREQUEST']._serialized_start=566
-  _globals['_GETSTATUSREQUEST']._serialized_end=584
-  _globals['_GETSTATUSRESPONSE']._serialized_start=587
-  _globals['_GETSTATUSRESPONSE']._serialized_end=751
-  _globals['_WORKERSTATUS']._serialized_start=753
-  _globals['_WORKERSTATUS']._serialized_end=875
-  _globals['_QUEUESTATUS']._serialized_start=877
-  _globals['_QUEUESTATUS']._serialized_end=952
-  _globals['_CACHESTATUS']._serialized_start=955
-  _globals['_CACHESTATUS']._serialized_end=1115
-  _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_start=1068
-  _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_end=1115
-  _globals['_PURGEREQUEST']._serialized_start=1117
-  _globals['_PURGEREQUEST']._serialized_end=1174
-  _globals['_PURGERESPONSE']._serialized_start=1176
-  _globals['_PURGERESPONSE']._serialized_end=1208
+  _globals['_LIMITS']._serialized_end=603
+  _globals['_GETSTATUSREQUEST']._serialized_start=605
+  _globals['_GETSTATUSREQUEST']._serialized_end=623
+  _globals['_GETSTATUSRESPONSE']._serialized_start=626
+  _globals['_GETSTATUSRESPONSE']._serialized_end=790
+  _globals['_WORKERSTATUS']._serialized_start=792
+  _globals['_WORKERSTATUS']._serialized_end=914
+  _globals['_QUEUESTATUS']._serialized_start=916
+  _globals['_QUEUESTATUS']._serialized_end=991
+  _globals['_CACHESTATUS']._serialized_start=994
+  _globals['_CACHESTATUS']._serialized_end=1154
+  _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_start=1107
+  _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_end=1154
+  _globals['_PURGEREQUEST']._serialized_start=1156
+  _globals['_PURGEREQUEST']._serialized_end=1213
+  _globals['_PURGERESPONSE']._serialized_start=1215
+  _globals['_PURGERESPONSE']._serialized_end=1247
 # @@protoc_insertion_point(module_scope)

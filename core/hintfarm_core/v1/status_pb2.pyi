@@ -126,6 +126,8 @@ class Limits(_message.Message):
     MAX_TIMEOUT_SECONDS_FIELD_NUMBER: _builtins.int
     BATCH_WINDOW_FIELD_NUMBER: _builtins.int
     TUNING_SPEC_BYTES_FIELD_NUMBER: _builtins.int
+    PREFERENCES_FIELD_NUMBER: _builtins.int
+    VARIANTS_FIELD_NUMBER: _builtins.int
     source_bytes: _builtins.int
     """The largest source, weights included."""
     targets: _builtins.int
@@ -141,6 +143,12 @@ class Limits(_message.Message):
     """The entries of one CompileBatch call that the gateway works on at a time."""
     tuning_spec_bytes: _builtins.int
     """The largest tuning spec."""
+    preferences: _builtins.int
+    """The most preferences in one request. It is 0 from a gateway that predates `CompileOptions.prefer` and
+    ignores that field, so check it before you send any.
+    """
+    variants: _builtins.int
+    """The most variants that the preferences may ask of one function."""
     def __init__(
         self,
         *,
@@ -153,10 +161,12 @@ class Limits(_message.Message):
         max_timeout_seconds: _builtins.float = ...,
         batch_window: _builtins.int = ...,
         tuning_spec_bytes: _builtins.int = ...,
+        preferences: _builtins.int = ...,
+        variants: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_window", b"batch_window", "default_timeout_seconds", b"default_timeout_seconds", "flags", b"flags", "hints", b"hints", "max_timeout_seconds", b"max_timeout_seconds", "message_bytes", b"message_bytes", "source_bytes", b"source_bytes", "targets", b"targets", "tuning_spec_bytes", b"tuning_spec_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["batch_window", b"batch_window", "default_timeout_seconds", b"default_timeout_seconds", "flags", b"flags", "hints", b"hints", "max_timeout_seconds", b"max_timeout_seconds", "message_bytes", b"message_bytes", "preferences", b"preferences", "source_bytes", b"source_bytes", "targets", b"targets", "tuning_spec_bytes", b"tuning_spec_bytes", "variants", b"variants"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -221,6 +221,7 @@ class Plan(_message.Message):
     PHASE_FIELD_NUMBER: _builtins.int
     SOURCE_HINTS_FIELD_NUMBER: _builtins.int
     KERNELS_FIELD_NUMBER: _builtins.int
+    VARIANT_FUNCTIONS_FIELD_NUMBER: _builtins.int
     phase: _builtins.str
     """The compiler phase that the host module has reached."""
     @_builtins.property
@@ -235,6 +236,10 @@ class Plan(_message.Message):
     def kernels(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlannedKernel]:
         """In the source's order."""
 
+    @_builtins.property
+    def variant_functions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For each of a program's `Report.variants`, the host function that holds it."""
+
     def __init__(
         self,
         *,
@@ -242,10 +247,11 @@ class Plan(_message.Message):
         phase: _builtins.str = ...,
         source_hints: _abc.Iterable[_kernel_report_pb2.Position] | None = ...,
         kernels: _abc.Iterable[Global___PlannedKernel] | None = ...,
+        variant_functions: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["kernels", b"kernels", "phase", b"phase", "report", b"report", "source_hints", b"source_hints"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kernels", b"kernels", "phase", b"phase", "report", b"report", "source_hints", b"source_hints", "variant_functions", b"variant_functions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -290,6 +296,7 @@ class PlannedExport(_message.Message):
     DISPATCHES_FIELD_NUMBER: _builtins.int
     FINGERPRINT_FIELD_NUMBER: _builtins.int
     HINTS_FIELD_NUMBER: _builtins.int
+    SITES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     fingerprint: _builtins.str
     @_builtins.property
@@ -298,6 +305,8 @@ class PlannedExport(_message.Message):
     def hints(self) -> _containers.RepeatedCompositeFieldContainer[_kernel_report_pb2.HintReport]:
         """With origin, position and `widened_from`; and with a fate where the kernel is not told the hint."""
 
+    @_builtins.property
+    def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -305,10 +314,11 @@ class PlannedExport(_message.Message):
         dispatches: _abc.Iterable[_builtins.str] | None = ...,
         fingerprint: _builtins.str = ...,
         hints: _abc.Iterable[_kernel_report_pb2.HintReport] | None = ...,
+        sites: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dispatches", b"dispatches", "fingerprint", b"fingerprint", "hints", b"hints", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dispatches", b"dispatches", "fingerprint", b"fingerprint", "hints", b"hints", "name", b"name", "sites", b"sites"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

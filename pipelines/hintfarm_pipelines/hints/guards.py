@@ -28,14 +28,15 @@ def runs_on_host(operation: ir.Operation) -> bool:
 
 def guard_range(value: ir.Value, rows: Sequence[Interval], message: str) -> None:
     """At the current insertion point, fail unless a value lies in one of some ranges."""
-    require(reduce(arith.ori, (_within(value, row) for row in dict.fromkeys(rows))), message)
+    require(reduce(arith.ori, (within(value, row) for row in dict.fromkeys(rows))), message)
 
 
 def guard_equal(left: ir.Value, right: ir.Value, message: str) -> None:
     require(arith.cmpi(arith.CmpIPredicate.eq, left, right), message)
 
 
-def _within(value: ir.Value, bounds: Interval) -> ir.Value:
+def within(value: ir.Value, bounds: Interval) -> ir.Value:
+    """At the current insertion point, test whether a value lies in a range."""
     conditions = [arith.cmpi(arith.CmpIPredicate.uge, value, unsigned_constant(value, bounds.min))]
     if bounds.bounded:
         conditions.append(arith.cmpi(arith.CmpIPredicate.ule, value, unsigned_constant(value, bounds.max)))
@@ -48,5 +49,8 @@ def _within(value: ir.Value, bounds: Interval) -> ir.Value:
 def require(condition: ir.Value, message: str, code: int = INVALID_ARGUMENT) -> None:
     """At the current insertion point, fail with a status code unless a condition holds."""
     i32 = ir.IntegerType.get_signless(32)
+    # IREE refuses a check whose status it has folded to OK. A branch round the check would avoid that too,
+    # but IREE hands no range on to a kernel that is dispatched after a branch.
+    condition = ir.Operation.create("util.optimization_barrier", [condition.type], [condition]).result
     status = arith.select(condition, arith.constant(i32, 0), arith.constant(i32, code))
     ir.Operation.create("util.status.check_ok", [], [status], {"message": ir.StringAttr.get(message)})

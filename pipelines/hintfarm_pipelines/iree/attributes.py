@@ -133,6 +133,10 @@ def torch_tensor(type_: ir.Type) -> tuple[list[int | None], str] | None:
     return [None if size == "?" else int(size) for size in sizes.split(",") if size], element
 
 
+def forbid_inlining(function: ir.Operation) -> None:
+    function.attributes["inlining_policy"] = ir.Attribute.parse("#util.inline.never", function.context)
+
+
 def byte_vector(data: bytes) -> ir.Attribute:
     return ir.Attribute.parse(_dense(data))
 

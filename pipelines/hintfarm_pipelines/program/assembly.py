@@ -1,5 +1,6 @@
 """Puts the kernels' results and the plan together as one target's result."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from hintfarm_core.v1 import kernel_report_pb2
@@ -20,6 +21,7 @@ def assemble(step: Step, plan: Plan, kernels: Sequence[TargetResult]) -> TargetR
     report.target = step.target
     report.pipeline = step.options.pipeline
     report.compiler.CopyFrom(COMPILER)
+    by_export = defaultdict(list)
     for planned, kernel in zip(plan.kernels, kernels, strict=True):
         result.artifacts.extend(each for each in kernel.artifacts if each.name != LINKABLE)
         report.warnings.extend(each for each in kernel.report.warnings if each not in report.warnings)
@@ -29,12 +31,20 @@ def assemble(step: Step, plan: Plan, kernels: Sequence[TargetResult]) -> TargetR
             export = exports.get(found.name, export)
             report.kernels.append(found)
             _complete(report.kernels[-1], export)
+            by_export[export.name].append(found.name)
             result.kernels.add(name=found.name, cached=kernel.cached, key=kernel.key.sha256)
+    for variant in report.variants:
+        # So far they are the names of exports.
+        variant.kernels[:] = [name for export in variant.kernels for name in by_export[export]]
+    for kernel_report in report.kernels:
+        shapes = [each.shapes for each in report.variants if kernel_report.name in each.kernels]
+        kernel_report.preferred_for.extend(dict.fromkeys(shapes if all(shapes) else ()))
     return result
 
 
 def _complete(kernel: KernelReport, export: PlannedExport) -> None:
     kernel.dispatches.extend(export.dispatches)
+    kernel.sites.extend(export.sites)
     kernel.fingerprint = export.fingerprint + kernel.name.removeprefix(export.name)
     for hint in kernel.hints:
         known = _planned(hint, export)

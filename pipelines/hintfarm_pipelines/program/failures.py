@@ -8,7 +8,7 @@ from hintfarm_core.v1 import blob_pb2, report_pb2
 from hintfarm_core.v1.blob_pb2 import Artifact, Digest
 from hintfarm_core.v1.compile_pb2 import Failure, TargetResult
 from hintfarm_core.v1.kernel_report_pb2 import Position
-from hintfarm_core.v1.step_pb2 import Plan, Step
+from hintfarm_core.v1.step_pb2 import Plan, PlannedKernel, Step
 from hintfarm_pipelines.iree import flags
 from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.executable import EXECUTABLE
@@ -44,12 +44,22 @@ def failed(
             if failure.reproduce:
                 failure.reproduce = flags.reproducer(step, reproducer.name, dispatch=True)
             _relocate(failure, next(children(driver.parse(workspace.read(dispatch)), EXECUTABLE)), executable)
+            failure.message += _preferred_for(plan, planned)
         for name in names:
             result.kernels.add(name=name, cached=kernel.cached, key=kernel.key.sha256, failure=failure)
     result.failure.CopyFrom(next(each.failure for each in result.kernels if each.HasField("failure")))
     if len(result.artifacts) > 1:
         result.failure.message += f" ({len(result.artifacts)} of {len(kernels)} kernels failed)"
     return result
+
+
+def _preferred_for(plan: Plan, kernel: PlannedKernel) -> str:
+    """Name the buckets that a kernel was built for, unless a general variant needs it too."""
+    names = {each.name for each in kernel.exports}
+    shapes = [each.shapes for each in plan.report.variants if not names.isdisjoint(each.kernels)]
+    if not shapes or not all(shapes):
+        return ""
+    return f" (the kernel is only for the preferred shapes {'; '.join(shapes)}, so leave those out)"
 
 
 def _relocate(failure: Failure, dispatch: ir.Operation, original: ir.Operation) -> None:

@@ -5,6 +5,7 @@ from hintfarm_pipelines.iree.driver import Phase
 from hintfarm_pipelines.program import signatures
 from hintfarm_pipelines.program.input_hints import apply_input_hints
 from hintfarm_pipelines.program.source import Source
+from hintfarm_pipelines.program.variant_sharing import settle_variants
 from hintfarm_pipelines.rewrites.workarounds.output_storage import order_output_writes
 from hintfarm_pipelines.rewrites.workarounds.overwritten_values import protect_live_values
 from hintfarm_pipelines.rewrites.workarounds.self_reads import separate_self_reads
@@ -43,6 +44,7 @@ def schedule(source: Source) -> None:
     with source.workspace.stage("dispatches"):
         source.driver.run_phases(module, Phase.ABI, Phase.FLOW)
         with source.driver.context:
+            settle_variants(source)
             separate_self_reads(module)
             protect_live_values(module)
             order_output_writes(module)

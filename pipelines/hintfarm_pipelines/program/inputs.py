@@ -1,8 +1,14 @@
 """Finds the values in a public function's body that stand for its scalars and dimensions."""
 
+from collections.abc import Sequence
+
 from iree.compiler import ir
 
-from hintfarm_core.hintable_inputs import Input
+from hintfarm_core.hintable_inputs import Input, hintable_inputs
+from hintfarm_core.hints import Hint
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_HINT
+from hintfarm_core.v1.report_pb2 import Function
+from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.hints.assumptions import assumption_of
 from hintfarm_pipelines.iree.operations import descendants, emit, literal, producer
 from hintfarm_pipelines.program.signatures import IMPORT, arguments
@@ -102,3 +108,22 @@ class Entry:
             return self._imported(tie.operands[0])
         imported = producer(tensor, IMPORT)
         return None if imported is None else self._argument_number(imported.operands[0])
+
+
+def named_inputs(hint: Hint, functions: Sequence[Function], noun: str) -> list[Input]:
+    """List the inputs that a hint or preference names, and refuse one that names none."""
+    chosen = [each for each in functions if hint.function in (None, each.name)]
+    found = [input_ for each in chosen for input_ in hintable_inputs(each) if input_.is_named_by(hint)]
+    if found:
+        return found
+    if hint.constant is not None:
+        cause = "constN is a dispatch's push constant, and the source is a program"
+    elif not chosen:
+        cause = f"the public functions are {', '.join(each.name for each in functions[:20]) or 'none'}"
+    else:
+        cause = "; ".join(
+            f"the dynamic dimensions and integer scalars of {each.name} are "
+            + (", ".join(map(str, hintable_inputs(each))) or "none")
+            for each in chosen[:5]
+        )
+    raise StepError(FAILURE_KIND_HINT, f"{noun} {hint} names nothing: {cause}")

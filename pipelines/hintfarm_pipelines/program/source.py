@@ -1,6 +1,6 @@
 """Parses and screens a source, and tells whether it is a program or a dispatch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from iree.compiler import ir
 
@@ -39,10 +39,12 @@ class Source:
     options: CompileOptions
     module: ir.Operation
     plan: Plan
+    # The hints on the exports that stand for a dispatch's preferences.
+    variant_hints: list[Hint] = field(default_factory=list)
 
     @property
     def hints(self) -> list[Hint]:
-        return [parse_hint(text) for text in self.options.hints]
+        return [*map(parse_hint, self.options.hints), *self.variant_hints]
 
     @property
     def is_program(self) -> bool:

@@ -61,7 +61,9 @@ def disassemble(image: bytes, chip: Chip) -> dict[int, Instruction]:
     """Return the instructions by address."""
     # Without this, the halves of RDNA's registers are misread as other registers.
     features = ["--mattr=+real-true16"] if chip.generation >= 11 else []
-    done = subprocess.run([objdump(), "--disassemble", "-z", *features, "-"], input=image, capture_output=True)
+    done = subprocess.run(
+        [objdump(), "--disassemble", "-z", *features, "-"], input=image, capture_output=True
+    )
     if done.returncode:
         raise EmulatorError(f"llvm-objdump cannot read the code: {done.stderr.decode(errors='replace')}")
     instructions = (

@@ -54,10 +54,14 @@ def _check_limits(kernel: Kernel, block: Sequence[int], shared_bytes: int) -> No
     if not 0 < math.prod(block) <= kernel.most_threads:
         raise EmulatorError(f"it takes 1 to {kernel.most_threads} threads, not {math.prod(block)}")
     if kernel.lds_bytes + shared_bytes > (most := _LARGER_LDS_BYTES.get(kernel.code.chip.name, _LDS_BYTES)):
-        raise EmulatorError(f"it needs {kernel.lds_bytes + shared_bytes:,} bytes of LDS, and there are {most:,}")
+        raise EmulatorError(
+            f"it needs {kernel.lds_bytes + shared_bytes:,} bytes of LDS, and there are {most:,}"
+        )
 
 
-def _kernarg(kernel: Kernel, grid: Sequence[int], block: Sequence[int], given: bytes, shared_bytes: int) -> bytearray:
+def _kernarg(
+    kernel: Kernel, grid: Sequence[int], block: Sequence[int], given: bytes, shared_bytes: int
+) -> bytearray:
     data = bytearray(given.ljust(kernel.kernarg_bytes + _KERNARG_BLOCK, b"\0"))
     hidden = {"hidden_grid_dims": 3, "hidden_dynamic_lds_size": shared_bytes}
     for axis, count, size in zip("xyz", grid, block, strict=True):
@@ -68,7 +72,9 @@ def _kernarg(kernel: Kernel, grid: Sequence[int], block: Sequence[int], given: b
 
 
 def _dispatch_packet(grid: Sequence[int], block: Sequence[int]) -> bytes:
-    return struct.pack("<4x3H2x3I40x", *block, *(count * size for count, size in zip(grid, block, strict=True)))
+    return struct.pack(
+        "<4x3H2x3I40x", *block, *(count * size for count, size in zip(grid, block, strict=True))
+    )
 
 
 def _user_registers(kernel: Kernel, packet: int, kernarg: int) -> list[int]:
@@ -97,14 +103,22 @@ def _run(
 ) -> Counts:
     program, per_group = kernel.code.program, -(-math.prod(block) // kernel.lanes)
     counts = Counts(workgroups=math.prod(grid), waves=math.prod(grid) * per_group)
-    batch, visits = max(_BATCH_LANES // (per_group * kernel.lanes), 1) * (per_group if in_turn else 1), Counter[int]()
+    batch, visits = (
+        max(_BATCH_LANES // (per_group * kernel.lanes), 1) * (per_group if in_turn else 1),
+        Counter[int](),
+    )
     for first in range(0, counts.workgroups, batch):
         groups = np.arange(first, min(first + batch, counts.workgroups))
-        shape, sizes = (len(groups), per_group, kernel.lanes), (kernel.lds_bytes + shared_bytes, kernel.scratch_bytes)
+        shape, sizes = (
+            (len(groups), per_group, kernel.lanes),
+            (kernel.lds_bytes + shared_bytes, kernel.scratch_bytes),
+        )
         waves = Waves(memory, counts, code_address, shape, program.registers, *sizes)
         for place, word in enumerate(user):
             waves.set_scalar(place, word)
-        _set_workgroup_ids(kernel, waves, np.unravel_index(groups.repeat(per_group)[:, None], grid, order="F"))
+        _set_workgroup_ids(
+            kernel, waves, np.unravel_index(groups.repeat(per_group)[:, None], grid, order="F")
+        )
         _set_thread_ids(waves, block)
         visits += run_waves(program, kernel.entry, waves, in_turn)
     for address, times in visits.items():

@@ -16,7 +16,11 @@ Read = Callable[[Waves], Array]
 Write = Callable[[Waves, Array, Array | None], None]
 
 TYPES: dict[str, np.dtype[Any]] = {
-    **{f"{kind}{bits}": np.dtype(f"{code}{bits // 8}") for kind, code in ("bu", "uu", "ii") for bits in (8, 16, 32, 64)},
+    **{
+        f"{kind}{bits}": np.dtype(f"{code}{bits // 8}")
+        for kind, code in ("bu", "uu", "ii")
+        for bits in (8, 16, 32, 64)
+    },
     **{f"f{bits}": np.dtype(f"f{bits // 8}") for bits in (16, 32, 64)},
     "bf16": np.dtype(ml_dtypes.bfloat16),
 }
@@ -40,7 +44,9 @@ _FILES = {"v": 0, "a": FIRST_ACCUMULATOR, "s": 0, "ttmp": TTMP}
 _REGISTER = re.compile(r"(?P<file>v|a|s|ttmp)\[?(?P<first>\d+)(:(?P<last>\d+)\])?(?P<half>\.[lh])?")
 _WRAPPED = re.compile(r"(?P<name>neg|abs|sext|lit)\((?P<inner>.*)\)|(?P<bar>\|)(?P<between>.*)\|")
 # For each choice of SDWA, the first bit and the number of bits.
-PARTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)} | {f"BYTE_{n}": (8 * n, 8) for n in range(4)}
+PARTS = {"DWORD": (0, 32), "WORD_0": (0, 16), "WORD_1": (16, 16)} | {
+    f"BYTE_{n}": (8 * n, 8) for n in range(4)
+}
 
 
 class Register(NamedTuple):
@@ -57,7 +63,9 @@ def register(text: str) -> Register | None:
     if not (found := _REGISTER.fullmatch(text)):
         return None
     first, last = int(found["first"]), int(found["last"] or found["first"])
-    return Register(found["file"] in "va", _FILES[found["file"]] + first, last - first + 1, found["half"] == ".h")
+    return Register(
+        found["file"] in "va", _FILES[found["file"]] + first, last - first + 1, found["half"] == ".h"
+    )
 
 
 def destination(text: str) -> Register:
@@ -98,7 +106,9 @@ def writer(text: str, kind: str, part: str = "DWORD", rest: str = "UNUSED_PRESER
     if text == "null":
         return lambda waves, value, where: None
     if kind == MASK:
-        return lambda waves, bits, where: waves.set_mask(target.first, bits if where is None else bits & where)
+        return lambda waves, bits, where: waves.set_mask(
+            target.first, bits if where is None else bits & where
+        )
     dtype = TYPES[kind]
     unsigned = np.dtype(f"u{dtype.itemsize}")
     shift, width = PARTS["WORD_1" if target.is_high else part]

@@ -24,15 +24,15 @@ def arms(hints=(), **axes):
         ({"hints": ["dim0=1..8"], "hint_sets": ["", "dim1=%32"]}, ["base", "dim1=%32"]),
         ({"flag_sets": ["", "--iree-opt-level=O3"]}, ["no flags", "--iree-opt-level=O3"]),
         ({"targets": ["gfx942", "gfx942"]}, ["gfx942", "gfx942 (2)"]),
-        ({"spelled": ["name='my arm'", "guards=off"]}, ["my arm", "no guards"]),
+        ({"explicit": ["name='my arm'", "guards=off"]}, ["my arm", "no guards"]),
     ],
 )
 def test_arms_are_named_by_what_sets_them_apart(axes, names):
     assert [arm.name for arm in arms(**axes)] == names
 
 
-def test_a_spelled_arm_adds_to_the_options_and_overrides_them():
-    old, new = arms(["dim0=1..8"], targets=["gfx942"], spelled=["", "target=gfx950 hint=dim1=%32"])
+def test_an_explicit_arm_adds_to_the_options_and_overrides_them():
+    old, new = arms(["dim0=1..8"], targets=["gfx942"], explicit=["", "target=gfx950 hint=dim1=%32"])
     assert (old.target, old.options.hints) == ("gfx942", ["dim0=1..8"])
     assert (new.target, new.options.hints) == ("gfx950", ["dim0=1..8", "dim1=%32"])
 
@@ -42,7 +42,7 @@ def test_a_spelled_arm_adds_to_the_options_and_overrides_them():
     [
         ({"targets": ["gfx942"]}, "needs two arms"),
         ({"targets": ["gfx942"] * 6, "pipelines": ["stock"] * 6}, "the limit is 32"),
-        ({"spelled": ["", "pipline=stock"]}, "'pipline=stock' is not KEY=VALUE"),
+        ({"explicit": ["", "pipline=stock"]}, "'pipline=stock' is not KEY=VALUE"),
         ({"hint_sets": ["", "'dim0"]}, "no closing quotation"),
     ],
 )
@@ -66,7 +66,7 @@ def manifest(tmp_path):
 def test_a_manifests_entries_keep_what_the_arm_does_not_set(manifest, tmp_path):
     (tmp_path / "other.mlir").write_text("other spec")
     request = CompareRequest(
-        arms=arms(spelled=["", f"pipeline=ranges hint=dim1=%4 tuning-spec='{tmp_path / 'other.mlir'}'"])
+        arms=arms(explicit=["", f"pipeline=ranges hint=dim1=%4 tuning-spec='{tmp_path / 'other.mlir'}'"])
     )
     add_sources(request, [manifest])
     assert [source.name for source in request.sources] == ["model/gfx942", "model/vulkan"]

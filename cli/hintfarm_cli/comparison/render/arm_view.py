@@ -7,12 +7,15 @@ from hintfarm_core.comparison import metrics
 from hintfarm_core.comparison.formatting import change_text, number, percent, sides_text
 from hintfarm_core.v1.compare_pb2 import (
     PAIRING_FINGERPRINT,
+    PAIRING_SITE,
     ArmSummary,
+    ComparedKernel,
     Comparison,
     KernelPair,
     MetricChange,
     MetricSummary,
 )
+from hintfarm_core.v1.kernel_report_pb2 import KernelPath
 
 _KERNEL_COLUMNS = {
     "vgprs": Column("VGPRs"),
@@ -141,15 +144,38 @@ class ArmView:
             [
                 source_cell(self._comparison, pair.source),
                 Cell(pair.baseline.name or pair.kernel.name),
+                Cell(_counterpart(pair)),
                 _state(pair),
             ]
             + [_change_cell(row[name]) if name in row else Cell() for name in shown]
             for pair, row in zip(pairs, changes, strict=True)
         ]
-        columns = [Column("source", words=True), Column("kernel", words=True), Column("pair")]
+        columns = [Column("source", words=True), Column("kernel", words=True)]
+        columns += [Column("at", words=True), Column("pair")]
         return Table(
             "Kernels", columns + [_KERNEL_COLUMNS[name] for name in shown], rows
         ).without_empty_columns()
+
+    def paths(self) -> Table:
+        """Return the paths of both sides of each pair whose code was chosen differently."""
+        rows, seen = [], set()
+        for pair in self.pairs:
+            sides = {self._comparison.arms[0].name: pair.baseline, self.name: pair.kernel}
+            if _paths(pair.baseline) == _paths(pair.kernel) or not (
+                pair.pairing or any(each.paths for each in sides.values())
+            ):
+                continue
+            for arm, side in sides.items():
+                if (pair.source, arm, side.name) not in seen:
+                    seen.add((pair.source, arm, side.name))
+                    start = [source_cell(self._comparison, pair.source), Cell(side.name), Cell(arm)]
+                    for place, path in enumerate(_paths(side)):
+                        first = [*start, Cell(path[0])] if place == 0 else [Cell()] * 4
+                        rows.append([*first, *map(Cell, path[1:])])
+        columns = [Column(title, words=True) for title in ("source", "kernel", "arm")]
+        columns += [Column("configuration", words=True, optional=1)]
+        columns += [Column(title, words=True) for title in ("sizes", "path")]
+        return Table("Paths", columns, rows).without_empty_columns()
 
 
 def _single_pair_row(row: MetricSummary) -> list[Cell]:
@@ -178,6 +204,28 @@ def _summary_row(row: MetricSummary) -> list[Cell]:
         Cell(f"{spread.deviation:,.1f}" if spread.count else "-"),
         *map(share, (spread.min, spread.lower_quartile, spread.median, spread.upper_quartile, spread.max)),
     ]
+
+
+def _counterpart(pair: KernelPair) -> str:
+    """Name the bucket or the static twin that a row is about, if it is about one."""
+    old, new = ("; ".join(side.preferred_for) for side in (pair.baseline, pair.kernel))
+    if pair.pairing and old and old != new:
+        return f"{old} → {new or 'general'}"
+    if new or old:
+        return new or old
+    return pair.kernel.name.rpartition("_")[0] if pair.pairing == PAIRING_SITE else ""
+
+
+def _paths(kernel: ComparedKernel) -> list[tuple[str, ...]]:
+    """List a kernel's paths by configuration, sizes and name. A kernel without a fast path has one."""
+    if not kernel.paths:
+        return [(kernel.configuration, "any", "")] if kernel.configuration else []
+    return [(kernel.configuration, each.sizes, path_text(each)) for each in kernel.paths]
+
+
+def path_text(path: KernelPath) -> str:
+    memory = [f"{path.workgroup_memory_bytes:,} shared bytes"] if path.workgroup_memory_bytes else []
+    return ", ".join([path.name, *memory, *(["matrix cores"] if path.matrix else [])])
 
 
 def _state(pair: KernelPair) -> Cell:

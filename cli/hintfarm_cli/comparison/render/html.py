@@ -9,10 +9,10 @@ from importlib import resources
 import jinja2
 
 from hintfarm_cli.comparison.render import view
-from hintfarm_cli.comparison.render.arm_view import ArmView, tone
+from hintfarm_cli.comparison.render.arm_view import ArmView, path_text, tone
 from hintfarm_cli.comparison.render.charts import charts
 from hintfarm_core.comparison import formatting, metrics
-from hintfarm_core.v1.compare_pb2 import Comparison, KernelPair
+from hintfarm_core.v1.compare_pb2 import ComparedKernel, Comparison, KernelPair
 from hintfarm_core.v1.kernel_report_pb2 import HintFate
 
 _PAGE = resources.files(__package__) / "page"
@@ -61,8 +61,16 @@ def _details(comparison: Comparison, pair: KernelPair) -> dict[str, object]:
             for change in pair.changes
             if change.baseline or change.value
         ],
-        "notes": [f"{arm}: {warning.message}" for arm, side in sides for warning in side.warnings] + hints,
+        "notes": [f"{arm}: {note}" for arm, side in sides for note in _notes(side)] + hints,
     }
+
+
+def _notes(kernel: ComparedKernel) -> list[str]:
+    return [
+        *(f"{each.sizes}: {path_text(each)}" for each in kernel.paths),
+        *(f"rejected {each.name}: {each.reason}" for each in kernel.rejected),
+        *(each.message for each in kernel.warnings),
+    ]
 
 
 def _fate(fate: HintFate.ValueType) -> str:

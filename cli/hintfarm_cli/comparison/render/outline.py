@@ -22,6 +22,7 @@ def outline(comparison: Comparison, everything: bool) -> Iterator[ArmView | Tabl
         if len(kernels.rows) > ROWS:
             yield arm.outliers(each=2)
         yield kernels.first(rows)
+        yield arm.paths().first(rows)
     yield Cell(view.STATIC, QUIET)
     yield from view.run_tables(comparison)
     yield from (table.first(rows) for table in view.problem_tables(comparison))

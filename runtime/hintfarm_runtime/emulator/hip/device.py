@@ -23,7 +23,11 @@ from hintfarm_runtime.emulator.hip.journal import Journal, Launch
 _LIBRARY_VARIABLE = "IREE_HIP_DYLIB_PATH"
 _ENDED = "the emulator's process has ended"
 # The emulator makes many short-lived arrays and small products. Without these it waits for page faults and threads.
-_TUNING = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**30), "OPENBLAS_NUM_THREADS": "1"}
+_TUNING = {
+    "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "OPENBLAS_NUM_THREADS": "1",
+}
 _environment = threading.Lock()
 # NumPy arrays that IREE mapped may outlive their device, so its memory is never unmapped.
 _mappings: list[mmap.mmap] = []
@@ -36,7 +40,9 @@ class EmulatedDevice:
     a GPU, the device is lost after that, and the caller opens another. `in_turn` is as for `run_waves`.
     """
 
-    def __init__(self, architecture: str, memory_bytes: int = 2**34, launch_seconds: float = 600, in_turn: bool = False) -> None:
+    def __init__(
+        self, architecture: str, memory_bytes: int = 2**34, launch_seconds: float = 600, in_turn: bool = False
+    ) -> None:
         if architecture not in CHIPS:
             raise EmulatorError(f"the emulator has no {architecture}, only {', '.join(CHIPS)}")
         self._launches: list[Launch] = []
@@ -61,7 +67,9 @@ class EmulatedDevice:
                 descriptors = theirs.fileno(), memory.fileno(), caller.fileno(), self._journal.descriptor
                 settings = server.Settings(architecture, launch_seconds, in_turn, *addresses, *descriptors)
                 command = [sys.executable, "-P", "-m", server.__name__, json.dumps(settings)]
-                self._process = kept.enter_context(subprocess.Popen(command, pass_fds=descriptors, env=os.environ | _TUNING))
+                self._process = kept.enter_context(
+                    subprocess.Popen(command, pass_fds=descriptors, env=os.environ | _TUNING)
+                )
             kept.callback(self._process.kill)
             self._resources: ExitStack | None = kept
             with self.faults():

@@ -150,7 +150,9 @@ class Server:
         try:
             arguments = self._pack(kernel, pointers)
             shared_bytes &= _LOW_WORD
-            counts = launch(kernel, self._memory, grid, block, arguments, shared_bytes, self._settings.in_turn)
+            counts = launch(
+                kernel, self._memory, grid, block, arguments, shared_bytes, self._settings.in_turn
+            )
         except EmulatorError:
             raise
         except Exception as error:

@@ -39,11 +39,15 @@ def _in_private(waves: Waves, space: str, offsets: Array, size: int) -> Access:
     if lanes is not None:
         offsets *= lanes
     if (last := int(offsets.max())) + size > limit and waves.enabled.any():
-        raise EmulatorError(f"an access of {size} bytes at {last:,} is outside the {limit:,} bytes of {space}")
+        raise EmulatorError(
+            f"an access of {size} bytes at {last:,} is outside the {limit:,} bytes of {space}"
+        )
     number = waves.numbers[:, None]
     if space == "lds":
         return Access(space, waves.lds, offsets + number // waves.per_group * limit, lanes)
-    return Access(space, waves.scratch, offsets + (number * waves.lanes + np.arange(waves.lanes)) * limit, lanes)
+    return Access(
+        space, waves.scratch, offsets + (number * waves.lanes + np.arange(waves.lanes)) * limit, lanes
+    )
 
 
 def lds(operands: Sequence[str]) -> Locate:
@@ -63,7 +67,9 @@ def global_(operands: Sequence[str]) -> Locate:
     has_base = len(operands) > 1 and register(operands[1]) is not None
     own = reader(operands[0], "u32" if has_base else "i64")
     base = reader(operands[1] if has_base else "0", "i64")
-    return lambda waves, offset, size: in_memory(waves, own(waves) + (base(waves) + offset), waves.active, size)
+    return lambda waves, offset, size: in_memory(
+        waves, own(waves) + (base(waves) + offset), waves.active, size
+    )
 
 
 def buffer(operands: Sequence[str]) -> Locate:
@@ -74,7 +80,9 @@ def buffer(operands: Sequence[str]) -> Locate:
     def locate(waves: Waves, offset: int, size: int) -> Access:
         flags = high(waves)
         if (flags & SWIZZLED).any():
-            return _in_private(waves, "scratch", own(waves) + np.uint32(offset) + shared(waves) // waves.lanes, size)
+            return _in_private(
+                waves, "scratch", own(waves) + np.uint32(offset) + shared(waves) // waves.lanes, size
+            )
         if (flags >> 16).any():
             raise EmulatorError("the emulator does not know buffers that have a stride")
         offsets = np.broadcast_to(own(waves) + np.uint32(offset), waves.shape).astype(np.int64)

@@ -163,7 +163,9 @@ _CONVERSIONS = {
     **rows("v_cvt_i32_{}", "f32 f64", lambda a: saturate(a, np.int32), "i32 = {}"),
     **rows("v_cvt_u16_f16", "f16", lambda a: saturate(a, np.uint16), "u16 = f16"),
     **rows("v_cvt_i16_f16", "f16", lambda a: saturate(a, np.int16), "i16 = f16"),
-    **rows("v_cvt_flr_i32_f32 v_cvt_floor_i32_f32", "f32", lambda a: saturate(np.floor(a), np.int32), "i32 = f32"),
+    **rows(
+        "v_cvt_flr_i32_f32 v_cvt_floor_i32_f32", "f32", lambda a: saturate(np.floor(a), np.int32), "i32 = f32"
+    ),
     **{
         f"v_cvt_f32_ubyte{byte}": Operation(lambda a, byte=byte: a >> 8 * byte & 0xFF, ("f32",), ("b32",))
         for byte in range(4)
@@ -184,7 +186,9 @@ COMPARISONS = {
     **{
         name: row
         for test, function in n.COMPARISONS.items()
-        for name, row in rows(f"v_cmp_{test}_{{}}", f"{_FLOATS} {_INTEGERS} u64 i64", function, "mask = {}").items()
+        for name, row in rows(
+            f"v_cmp_{test}_{{}}", f"{_FLOATS} {_INTEGERS} u64 i64", function, "mask = {}"
+        ).items()
     },
     **rows("v_cmp_class_{}", "f32 f64", n.in_classes, "mask = {} u32"),
     **rows("v_cmp_class_f16", "f16", n.in_classes, "mask = f16 u16"),

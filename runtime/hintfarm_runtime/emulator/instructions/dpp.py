@@ -42,8 +42,15 @@ def bind(instruction: Instruction) -> Callable[[Waves, Array], tuple[Array, Arra
     if control is None:
         return None
     lane = np.arange(64)
-    sources = _SOURCES[control](lane, np.array(instruction.numbers(control))[: None if instruction.modifiers[control] else 1])
-    in_masks = instruction.number("row_mask", 15) >> lane // 16 & instruction.number("bank_mask", 15) >> lane % 16 // 4 & 1 == 1
+    sources = _SOURCES[control](
+        lane, np.array(instruction.numbers(control))[: None if instruction.modifiers[control] else 1]
+    )
+    in_masks = (
+        instruction.number("row_mask", 15) >> lane // 16
+        & instruction.number("bank_mask", 15) >> lane % 16 // 4
+        & 1
+        == 1
+    )
     # A lane whose source is missing or inactive then reads 0. Otherwise it writes nothing.
     reads_zero = bool(instruction.number("bound_ctrl")) or control == "dpp8"
 

@@ -23,7 +23,9 @@ def _bind(move: _Move, instruction: Instruction, _: Chip) -> Step:
 
 
 def _from(waves: Waves, value: Array, lanes: Array) -> Array:
-    return np.take_along_axis(np.broadcast_to(value, waves.shape), lanes.astype(np.intp) % waves.lanes, axis=1)
+    return np.take_along_axis(
+        np.broadcast_to(value, waves.shape), lanes.astype(np.intp) % waves.lanes, axis=1
+    )
 
 
 def _from_active(waves: Waves, value: Array, lanes: Array) -> tuple[Array, Array | None]:
@@ -56,7 +58,9 @@ def _permute_rows(
     return _from(waves, value, source) * is_valid, enabled & (is_valid | gives_zero)
 
 
-def _count_below(half: int, _: Instruction, waves: Waves, mask: Array, base: Array) -> tuple[Array, Array | None]:
+def _count_below(
+    half: int, _: Instruction, waves: Waves, mask: Array, base: Array
+) -> tuple[Array, Array | None]:
     below = ((np.uint64(1) << _lane(waves)) - 1 >> 32 * half).astype(np.uint32)
     return np.bitwise_count(mask & below) + base, waves.active
 
@@ -77,7 +81,10 @@ def _swap_rows(size: int, instruction: Instruction, _: Chip) -> Step:
 
 _MOVES: dict[str, _Move] = {
     "v_readlane_b32": lambda _, waves, value, lane: (_from(waves, value, lane), None),
-    "v_readfirstlane_b32": lambda _, waves, value: (_from(waves, value, waves.enabled.argmax(1)[:, None]), None),
+    "v_readfirstlane_b32": lambda _, waves, value: (
+        _from(waves, value, waves.enabled.argmax(1)[:, None]),
+        None,
+    ),
     "v_writelane_b32": lambda _, waves, value, lane: (value, _lane(waves) == lane % waves.lanes),
     "v_permlane16_b32": partial(_permute_rows, 0),
     "v_permlanex16_b32": partial(_permute_rows, 16),

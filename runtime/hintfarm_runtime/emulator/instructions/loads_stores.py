@@ -49,7 +49,9 @@ def _scatter(waves: Waves, access: Access, values: Array) -> None:
     _units(access.storage, size)[access.offsets[chosen]] = values.view(f"V{size}")[..., 0][chosen]
 
 
-def _pieces(waves: Waves, locate: Locate, offset: int, size: int, by_word: bool) -> Iterator[tuple[Access, int]]:
+def _pieces(
+    waves: Waves, locate: Locate, offset: int, size: int, by_word: bool
+) -> Iterator[tuple[Access, int]]:
     """Yield the access with its size. A buffer checks each word, so at its edge there is one for each."""
     whole = locate(waves, offset, size)
     if by_word and size > 4 and whole.lanes is not None and (whole.lanes != waves.enabled).any():
@@ -75,7 +77,9 @@ def _load(data: _Data, target: str, locate: Locate, offsets: Sequence[int], by_w
     return step
 
 
-def _store(data: _Data, sources: Sequence[str], locate: Locate, offsets: Sequence[int], by_word: bool) -> Step:
+def _store(
+    data: _Data, sources: Sequence[str], locate: Locate, offsets: Sequence[int], by_word: bool
+) -> Step:
     readers = [
         word_readers(each, data.size // 4) or [reader(each, data.element, data.part)] for each in sources
     ]
@@ -123,7 +127,9 @@ def _bind_scalar_load(data: _Data, instruction: Instruction, _: Chip) -> Step:
 
     def step(waves: Waves) -> None:
         addresses = read_base(waves) + read_offset(waves) + instruction.number("offset") & -min(data.size, 4)
-        values = _gather(waves, addressing.in_memory(waves, addresses, None, data.size), data.size, data.element)
+        values = _gather(
+            waves, addressing.in_memory(waves, addresses, None, data.size), data.size, data.element
+        )
         for place in range(values.shape[-1]):
             waves.set_scalar(first + place, values[..., place].astype(np.uint32))
 
@@ -141,7 +147,11 @@ _LOADS = {
     **{
         f"{d16}_{new} {old}_{d16} {element}_{d16}": _Data(size, element, part)
         for d16, part in (("d16", "WORD_0"), ("d16_hi", "WORD_1"))
-        for new, old, element, size in (("u8", "ubyte", "u8", 1), ("i8", "sbyte", "i8", 1), ("b16", "short", "u16", 2))
+        for new, old, element, size in (
+            ("u8", "ubyte", "u8", 1),
+            ("i8", "sbyte", "i8", 1),
+            ("b16", "short", "u16", 2),
+        )
     },
 }
 _STORES = {
@@ -171,9 +181,16 @@ INSTRUCTIONS: dict[str, Binder] = {
     **{
         f"ds_{name}_b{8 * size}": partial(_bind_pair, is_load, size, stride)
         for is_load, new, old in ((True, "load", "read"), (False, "store", "write"))
-        for stride, names in ((1, (f"{new}_2addr", f"{old}2")), (64, (f"{new}_2addr_stride64", f"{old}2st64")))
+        for stride, names in (
+            (1, (f"{new}_2addr", f"{old}2")),
+            (64, (f"{new}_2addr_stride64", f"{old}2st64")),
+        )
         for name in names
         for size in (4, 8)
     },
-    **{f"s_load_{name}": partial(_bind_scalar_load, data) for names, data in _LOADS.items() for name in names.split()},
+    **{
+        f"s_load_{name}": partial(_bind_scalar_load, data)
+        for names, data in _LOADS.items()
+        for name in names.split()
+    },
 }

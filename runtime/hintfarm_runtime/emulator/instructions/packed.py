@@ -68,7 +68,10 @@ def _move(instruction: Instruction, _: Chip) -> Step:
     """Take one word from each of two pairs."""
     allow_modifiers(instruction, "op_sel", "op_sel_hi")
     target, *sources = instruction.operands
-    readers = [_half_reader(*each, high) for *each, high in zip(sources, ["b32"] * 2, instruction.numbers("op_sel"), strict=False)]
+    readers = [
+        _half_reader(*each, high)
+        for *each, high in zip(sources, ["b32"] * 2, instruction.numbers("op_sel"), strict=False)
+    ]
     store = _pair_writer(target, "b32")
     return lambda waves: store(waves, *[read(waves).copy() for read in readers])
 
@@ -79,7 +82,9 @@ def _mixed_fma(kind: str, part: str, instruction: Instruction, _: Chip) -> Step:
     target, *sources = instruction.operands
     readers = [
         reader(text, "f16", f"WORD_{half}") if is_f16 else reader(text, "f32")
-        for text, is_f16, half in zip(sources, instruction.numbers("op_sel_hi"), instruction.numbers("op_sel"), strict=False)
+        for text, is_f16, half in zip(
+            sources, instruction.numbers("op_sel_hi"), instruction.numbers("op_sel"), strict=False
+        )
     ]
     write = writer(target, kind, part)
 
@@ -99,7 +104,10 @@ def _mixed_sign_dot(instruction: Instruction, _: Chip) -> Step:
     write = writer(target, "i32")
 
     def step(waves: Waves) -> None:
-        a, b = (numbers.split(read(waves), type_).astype(np.int32) for read, type_ in zip(factors, types, strict=False))
+        a, b = (
+            numbers.split(read(waves), type_).astype(np.int32)
+            for read, type_ in zip(factors, types, strict=False)
+        )
         write(waves, (a * b).sum(-1) + total(waves), waves.active)
 
     return step

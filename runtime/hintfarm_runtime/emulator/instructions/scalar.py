@@ -62,7 +62,9 @@ _OPERATIONS = {
     **rows("s_lshl_{}", _BITS, _nonzero(n.shift_left), "{} scc = {} u32"),
     **rows("s_lshr_{}", _BITS, _nonzero(n.shift_right), "{} scc = {} u32"),
     **rows("s_ashr_{}", "i32 i64", _nonzero(n.shift_right), "{} scc = {} u32"),
-    **rows("s_bfe_{}", "u32 i32 u64 i64", _nonzero(lambda a, b: n.field(a, b, b >> 16 & 127)), "{} scc = {} u32"),
+    **rows(
+        "s_bfe_{}", "u32 i32 u64 i64", _nonzero(lambda a, b: n.field(a, b, b >> 16 & 127)), "{} scc = {} u32"
+    ),
     **rows("s_bfm_b32", "b32", lambda size, offset: (1 << (size & 31)) - 1 << (offset & 31)),
     **rows("s_brev_{}", _BITS, n.reverse_bits),
     **rows("s_bcnt1_i32_{}", _BITS, _nonzero(np.bitwise_count), "u32 scc = {}"),
@@ -75,7 +77,9 @@ _OPERATIONS = {
     **rows("s_addc_u32 s_add_co_ci_u32", "u32", _carry(lambda a, b, c: a + b + c), "u32 scc = u32 u32 scc"),
     **rows("s_subb_u32 s_sub_co_ci_u32", "u32", _carry(lambda a, b, c: a - b - c), "u32 scc = u32 u32 scc"),
     **{
-        f"s_lshl{count}_add_u32": Operation(_carry(lambda a, b, count=count: (a << count) + b), ("u32", _SCC), ("u32",))
+        f"s_lshl{count}_add_u32": Operation(
+            _carry(lambda a, b, count=count: (a << count) + b), ("u32", _SCC), ("u32",)
+        )
         for count in range(1, 5)
     },
     **rows("s_add_nc_u64", "u64", np.add),

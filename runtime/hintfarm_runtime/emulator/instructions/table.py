@@ -23,7 +23,9 @@ class Operation(NamedTuple):
         return self.operands[min(place, len(self.operands) - 1)]
 
 
-def rows(names: str, types: str, function: Callable[..., Any], signature: str = "{} = {}") -> dict[str, Operation]:
+def rows(
+    names: str, types: str, function: Callable[..., Any], signature: str = "{} = {}"
+) -> dict[str, Operation]:
     """Make a row for each name and type. `{}` stands for the type, in the names and in the signature."""
     table = {}
     for type_ in types.split():

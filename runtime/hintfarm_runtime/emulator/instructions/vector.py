@@ -49,7 +49,9 @@ def _bind(operation: Operation, instruction: Instruction, chip: Chip) -> _Bound:
     function, exchange = _with_output_modifiers(operation, instruction), dpp.bind(instruction)
     part = modifiers.get("dst_sel") or _half(selected, -1)
     # On CDNA, an instruction of one or two 16-bit operands clears the upper half of its result.
-    clears = chip.generation == 9 and len(sources) < 3 and instruction.opcode not in ("v_add_i16", "v_sub_i16")
+    clears = (
+        chip.generation == 9 and len(sources) < 3 and instruction.opcode not in ("v_add_i16", "v_sub_i16")
+    )
     rest = modifiers.get("dst_unused") or ("UNUSED_PAD" if clears else "UNUSED_PRESERVE")
     writers = [writer(text, kind, part, rest) for text, kind in zip(targets, operation.results, strict=True)]
 
@@ -69,7 +71,10 @@ def _half(selected: list[int], place: int) -> str:
 
 def _with_output_modifiers(operation: Operation, instruction: Instruction) -> Callable[..., Array]:
     function, kind = operation.function, operation.results[0]
-    factor, clamps = instruction.number("mul", 1) / instruction.number("div", 1), "clamp" in instruction.modifiers
+    factor, clamps = (
+        instruction.number("mul", 1) / instruction.number("div", 1),
+        "clamp" in instruction.modifiers,
+    )
     if "bitop3" in instruction.opcode:
         return partial(function, instruction.number("bitop3"))
     if factor == 1 and not clamps:
@@ -133,10 +138,19 @@ def _swap(kind: str, instruction: Instruction, _: Chip) -> Step:
     return step
 
 
-_TRUTH_TABLES = {f"v_bitop3_{kind}": Operation(numbers.truth_table, (kind,), (kind,)) for kind in ("b16", "b32")}
+_TRUTH_TABLES = {
+    f"v_bitop3_{kind}": Operation(numbers.truth_table, (kind,), (kind,)) for kind in ("b16", "b32")
+}
 INSTRUCTIONS: dict[str, Binder] = {
     **{name: partial(_bind, row) for name, row in (OPERATIONS | _TRUTH_TABLES).items()},
-    **{name.replace("v_cmp_", "v_cmpx_"): partial(_compare_into_exec, row) for name, row in COMPARISONS.items()},
-    **{name.replace("v_", "v_dual_", 1): _dual for name in OPERATIONS if name.endswith("32") or "dot2acc" in name},
+    **{
+        name.replace("v_cmp_", "v_cmpx_"): partial(_compare_into_exec, row)
+        for name, row in COMPARISONS.items()
+    },
+    **{
+        name.replace("v_", "v_dual_", 1): _dual
+        for name in OPERATIONS
+        if name.endswith("32") or "dot2acc" in name
+    },
     **{f"v_swap_{kind}": partial(_swap, kind) for kind in ("b16", "b32")},
 }

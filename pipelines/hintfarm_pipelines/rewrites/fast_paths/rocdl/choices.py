@@ -3,14 +3,9 @@
 All the paths of a kernel share its registers and its workgroup memory, so each kind has one budget.
 """
 
-from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
-
-from iree.compiler import ir
 
 from hintfarm_pipelines.iree.matrix_instructions import SIDE
-from hintfarm_pipelines.rewrites.fast_paths.codegen.builder import Builder
 from hintfarm_pipelines.rewrites.fast_paths.codegen.combiners import combiners
 from hintfarm_pipelines.rewrites.fast_paths.codegen.indices import Index, minimum, product
 from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest

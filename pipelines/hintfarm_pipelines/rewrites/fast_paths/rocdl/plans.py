@@ -5,7 +5,7 @@ from collections.abc import Callable
 from iree.compiler import ir
 
 from hintfarm_pipelines.iree import dispatches
-from hintfarm_pipelines.iree.matrix_instructions import SIDE, only_lower_calls
+from hintfarm_pipelines.iree.matrix_instructions import only_lower_calls
 from hintfarm_pipelines.iree.targets import limits
 from hintfarm_pipelines.rewrites.fast_paths.codegen.attention import attention_loops
 from hintfarm_pipelines.rewrites.fast_paths.codegen.builder import Builder
