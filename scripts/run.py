@@ -27,10 +27,13 @@ OLDER_COMPILER, OLDER_VENV = "iree-base-compiler==3.13.0", VENV / "iree-3.13"
 
 # A program that shows a package to be there, and the package.
 REDIS = {"redis-server": "redis-server"}
+# The emulator decodes with it. Older versions leave some of RDNA's instructions undecoded.
+DISASSEMBLER = {"llvm-objdump": "llvm-tools=22"}
 DEBIAN_FOR_TESTS = {"chromium": "chromium", "luacheck": "lua-check", "openssl": "openssl"}
 # Debian 12's spirv-val does not know cooperative matrices.
 CONDA_FOR_TESTS = {
     "docker-compose": "docker-compose",
+    **DISASSEMBLER,
     "kustomize": "kustomize",
     "redis-cli": "redis-server",
     **dict.fromkeys(("spirv-as", "spirv-dis", "spirv-val"), "spirv-tools"),
@@ -119,6 +122,12 @@ def install_redis() -> None:
         )
 
 
+def install_for_runs() -> None:
+    install_redis()
+    if not (BIN / "llvm-objdump").exists():
+        install_from_conda_forge(DISASSEMBLER)
+
+
 def install_for_tests() -> None:
     install_redis()
     if (packages := missing(DEBIAN_FOR_TESTS)) and not install_from_debian(packages):
@@ -159,9 +168,12 @@ def main() -> None:
     if not (BIN / "pip").exists():
         venv.create(VENV, with_pip=True, symlinks=True)
     develop = command[0] != "hintfarm"
+    runs = command[1:2] == ["run"] or "--run" in command
     with ThreadPoolExecutor() as beside:
-        programs = beside.submit(install_for_tests if develop else install_redis)
-        install_python("requirements-dev.lock" if develop else "requirements.lock")
+        programs = beside.submit(
+            install_for_tests if develop else install_for_runs if runs else install_redis
+        )
+        install_python("requirements-dev.lock" if develop or runs else "requirements.lock")
         if develop:
             install_older_compiler()
         programs.result()

@@ -16,7 +16,7 @@ from hintfarm_core.errors import CompileError, DeadlineError, Error, Unavailable
 from hintfarm_core.version import __version__
 
 _COMMANDS = (
-    *("compile", "build", "compare", "advise", "report", "targets"),
+    *("compile", "run", "build", "compare", "advise", "report", "targets"),
     *("status", "purge", "stop", "serve", "gateway", "worker"),
 )
 
@@ -40,7 +40,7 @@ class _LazyGroup(click.Group):
 def cli() -> None:
     """Compile MLIR for GPUs on a farm, with the shapes that you serve as hints.
 
-    Exit status: 0 all compiled, 1 a compile failed, 2 the request or the call is wrong, 3 no farm could be
+    Exit status: 0 all compiled, 1 a compile or a run failed, 2 the request or the call is wrong, 3 no farm could be
     reached.
     """
 

@@ -4,10 +4,14 @@ A Vulkan driver need not check a module against its features: it may crash, or c
 check is made here, from what the IREE runtime says of each device.
 """
 
+import importlib.util
+import operator
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from iree import runtime
 
@@ -16,11 +20,14 @@ from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_core.v1.report_pb2 import Report
 from hintfarm_runtime.errors import RUNTIME_ERRORS, NotRunError
 
+if TYPE_CHECKING:
+    from hintfarm_runtime.emulator.hip.device import EmulatedDevice
+
 _VENDORS = (
-    ("an AMD", 0x1002, ("rdna",)),
-    ("an NVIDIA", 0x10DE, ("pascal", "volta", "turing", "ampere", "ada")),
+    ("an AMD", 0x1002, ("rdna", "amd")),
+    ("an NVIDIA", 0x10DE, ("pascal", "volta", "turing", "ampere", "ada", "blackwell", "nvidia")),
     ("an Arm", 0x13B5, ("valhall", "arm")),
-    ("a Qualcomm", 0x5143, ("adreno",)),
+    ("a Qualcomm", 0x5143, ("adreno", "qualcomm")),
 )
 # The Vulkan feature behind each SPIR-V capability that a vendor's GPUs do not all have.
 _FEATURES = {
@@ -34,18 +41,73 @@ _FEATURES = {
     "BFloat16DotProductKHR": "shaderBFloat16DotProduct",
     "BFloat16CooperativeMatrixKHR": "shaderBFloat16CooperativeMatrix",
 }
-_ASSUME_EXTENSION = "VK_KHR_shader_expect_assume"
 
 
 class Device(NamedTuple):
     name: str
     # IREE's HalDevice.
     handle: Any
+    emulator: "EmulatedDevice | None" = None
+
+    def faults(self) -> AbstractContextManager[None]:
+        """Give the emulator's own error in place of the status that IREE makes of it."""
+        return self.emulator.faults() if self.emulator else nullcontext()
+
+    def take_kernel_counts(self) -> list[dict[str, int | str]]:
+        """Return the fields of a KernelRun for each kernel that the emulator has run since the last call."""
+        by_kernel = defaultdict(list)
+        if self.emulator:
+            for launch in self.emulator.launches:
+                by_kernel[launch.kernel].append(launch.counts)
+            self.emulator.launches.clear()
+        totals = {name: reduce(operator.add, counts) for name, counts in by_kernel.items()}
+        return [
+            {
+                "name": name,
+                "launches": len(by_kernel[name]),
+                "instructions": total.instructions,
+                "matrix_instructions": total.by_class["matrix"],
+                "bytes_read": total.bytes_read["global"],
+                "bytes_written": total.bytes_written["global"],
+                "scratch_bytes": total.bytes_read["scratch"] + total.bytes_written["scratch"],
+            }
+            for name, total in sorted(totals.items(), key=lambda each: -each[1].instructions)
+        ]
 
 
 def find_device(report: Report, wanted: str = "") -> Device:
-    """Return a device that can run a result and has `wanted` in its name. A GPU comes before a CPU."""
+    """Return a device that can run a result and has `wanted` in its name.
+
+    A GPU comes before a CPU driver, and the emulator last.
+    """
     target, wanted = parse_target(report.target), wanted.lower()
+    try:
+        return _find_real_device(target, report, wanted)
+    except NotRunError:
+        if target.backend != ROCDL or wanted not in _emulator_name(target.architecture):
+            raise
+    return emulated_device(target.architecture)
+
+
+def emulated_device(architecture: str, in_turn: bool = False) -> Device:
+    """Open a new emulator. `in_turn` makes a missing barrier show, at some cost in time."""
+    if not importlib.util.find_spec("hintfarm_pipelines"):
+        raise NotRunError("no matching device, and the emulator needs hintfarm[run], not hintfarm-client")
+    from hintfarm_runtime.emulator import EmulatorError
+    from hintfarm_runtime.emulator.hip.device import EmulatedDevice
+
+    try:
+        emulator = EmulatedDevice(architecture, in_turn=in_turn)
+    except EmulatorError as error:
+        raise NotRunError(f"no matching device, and {error}") from error
+    return Device(_emulator_name(architecture), emulator.device, emulator)
+
+
+def _emulator_name(architecture: str) -> str:
+    return f"the {architecture} emulator"
+
+
+def _find_real_device(target: Target, report: Report, wanted: str) -> Device:
     driver = "hip" if target.backend == ROCDL else "vulkan"
     causes = []
     for each in sorted(_list_devices(driver), key=lambda each: "type: cpu" in each.description):
@@ -97,7 +159,7 @@ def mismatches(target: Target, report: Report, description: str) -> Iterator[str
             return
     capabilities = {name for kernel in report.kernels for name in kernel.spirv.capabilities}
     needed = [f"{feature}=yes" for name, feature in _FEATURES.items() if name in capabilities]
-    for word in needed + [_ASSUME_EXTENSION] * target.assume:
+    for word in needed:
         if word not in description.split():
             yield f"lacks {word.removesuffix('=yes')}"
     sizes = re.search(r"minSubgroupSize=(\d+) maxSubgroupSize=(\d+)", description)

@@ -12,6 +12,10 @@ class NotRunError(Error):
     """A module cannot be run here, through no fault of its code."""
 
 
+class CrashError(Error):
+    """The process that ran a module did not survive it."""
+
+
 def describe_error(error: Exception) -> str:
     return " ".join(str(error).split())[:600]
 

@@ -1,4 +1,4 @@
-"""Checks that one source's arms agree, and then times them in turn."""
+"""Checks that one source's arms agree, and then times them in turn, or counts their work on the emulator."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,7 +22,8 @@ from hintfarm_runtime.weights import MADE_UP, Weights
 _Arms = dict[int, tuple[Program, MeasuredRun]]
 
 
-def measure(modules: Sequence[Module], settings: RunSettings) -> list[MeasuredRun]:
+def main(modules: Sequence[Module], settings: RunSettings) -> list[bytes]:
+    """Return a serialised MeasuredRun for each function and arm."""
     reports = [Report.FromString(module.report) for module in modules]
     loaded = [MeasuredRun(arm=arm) for arm in range(len(reports))]
     programs = _load(modules, settings, reports, loaded)
@@ -36,7 +37,7 @@ def measure(modules: Sequence[Module], settings: RunSettings) -> list[MeasuredRu
         arms = {arm: (program, rows[arm]) for arm, program in programs.items()}
         _measure_function(settings, function, Promises(reports, settings.at), arms)
         runs += rows
-    return runs
+    return [run.SerializeToString() for run in runs]
 
 
 @contextmanager
@@ -78,20 +79,28 @@ def _measure_function(settings: RunSettings, function: Function, promises: Promi
         arguments = inputs.make_arguments(function, typical_sizes(function, promises)) if arms else []
         calls: dict[int, Call] = {}
         expected: list[Value] = []
+        reference: int | None = None
         for arm, (program, run) in arms.items():
             run.inputs.extend(inputs.describe(arguments))
             with _recording_errors(run):
                 call = program.bind(function.name, *arguments)
+                program.device.take_kernel_counts()
                 results = call.results()
-                expected = expected if calls else results
-                run.reference_arm = next(iter(calls), arm)
+                if reference is None:
+                    reference, expected = arm, results
+                run.reference_arm = reference
                 run.max_difference, run.reason, _ = agreement(expected, results, settings.tolerance)
                 if run.reason:
                     run.outcome = compare_pb2.RUN_OUTCOME_DISAGREES
                     continue
                 if all_trivial(expected):
                     run.notes.append(TRIVIAL)
-                calls[arm] = call
+                if program.device.emulator:
+                    run.outcome = compare_pb2.RUN_OUTCOME_COUNTED
+                    for fields in program.device.take_kernel_counts():
+                        run.kernels.add(**fields)
+                else:
+                    calls[arm] = call
         with _recording_errors(*(arms[arm][1] for arm in calls)):
             times = interleaved(calls, settings.rounds)
             for arm, seconds in times.items():
@@ -101,5 +110,5 @@ def _measure_function(settings: RunSettings, function: Function, promises: Promi
 def _record(run: MeasuredRun, seconds: list[float], times: dict[int, list[float]]) -> None:
     run.outcome = compare_pb2.RUN_OUTCOME_TIMED
     run.seconds.CopyFrom(distribution(seconds))
-    if run.arm != run.reference_arm:
-        run.ratio.CopyFrom(time_ratio(times[run.reference_arm], seconds))
+    if run.arm != (first := next(iter(times))):
+        run.ratio.CopyFrom(time_ratio(times[first], seconds))

@@ -25,7 +25,8 @@ class Call:
         A broken hint raises ValueError.
         """
         returned = runtime.VmVariantList(1)
-        self._context.invoke(self._function, self.arguments, returned)
+        with self._device.faults():
+            self._context.invoke(self._function, self.arguments, returned)
         return returned
 
     def results(self) -> list[Value]:
@@ -45,7 +46,8 @@ class Program:
                 runtime.create_hal_module(instance, device.handle),
                 runtime.create_io_parameters_module(instance, *(weights or Weights()).providers()),
             ]
-            self._context = runtime.VmContext(instance, [*imports, self._module])
+            with device.faults():
+                self._context = runtime.VmContext(instance, [*imports, self._module])
         except RUNTIME_ERRORS as error:
             raise NotRunError(f"the runtime refused the module: {describe_error(error)}") from error
 

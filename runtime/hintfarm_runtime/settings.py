@@ -26,3 +26,37 @@ class Module(NamedTuple):
     data: bytes
     # A serialised Report.
     report: bytes
+
+
+class Invocation(NamedTuple):
+    """What `hintfarm run` is to call."""
+
+    # Empty for the only function, or `main`.
+    function: str
+    # As `iree-run-module` spells them. With none, inputs are made up.
+    inputs: Sequence[str]
+    outputs: Sequence[Path]
+    # To check against, the source and the flags that it was compiled with.
+    reference: tuple[bytes, Sequence[str]] | None
+
+
+class CallOutcome(NamedTuple):
+    inputs: list[str]
+    results: list[str]
+    seconds: float
+    # On the emulator, for each kernel, the fields of a KernelRun.
+    kernels: list[dict[str, int | str]]
+    # Why the call failed, or how it differs from the reference.
+    fault: str = ""
+    # From the reference, if the results were checked.
+    max_difference: float | None = None
+    # The result, position, value and reference's value of the element that is furthest out.
+    worst: dict[str, object] | None = None
+
+
+class Execution(NamedTuple):
+    function: str
+    device: str
+    is_emulated: bool
+    notes: list[str]
+    calls: list[CallOutcome]

@@ -1,6 +1,5 @@
 """`hintfarm compare` compiles sources under several arms and shows the differences."""
 
-import importlib.util
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hintfarm._files import to_json, write_atomically
-from hintfarm_cli.commands import options
+from hintfarm_cli.commands import options, run_options
 from hintfarm_cli.exit_status import FAILED
 from hintfarm_core.errors import RequestError
-from hintfarm_core.hints import parse_hint
 from hintfarm_core.v1.compare_pb2 import CompareRequest, Comparison
 from hintfarm_core.v1.compile_pb2 import CompileOptions
 from hintfarm_runtime.job import FEWEST_ROUNDS, RunSettings, run_source
@@ -68,14 +66,13 @@ def _axis(*names: str, metavar: str, help: str) -> Callable[..., Any]:
 @click.option("--csv", type=_OUTPUT, help="Write a row for each pair of kernels.")
 @click.option("--markdown", type=_OUTPUT, help="Write a summary for a pull request.")
 @options.json_option
-@click.option("--run", is_flag=True, help="Check that the arms agree on a local device, and time them.")
 @click.option(
-    "--run-at", multiple=True, metavar="HINT", help="The size to run at, such as dim1=128. Repeatable."
+    "--run",
+    is_flag=True,
+    help="Check that the arms agree, and time them on a device or count them on the emulator.",
 )
-@click.option("--parameters", multiple=True, metavar="[SCOPE=]FILE", help="Weights for --run. Repeatable.")
-@click.option("--device", metavar="NAME", help="Part of the name of the device for --run.")
+@run_options.device_options
 @click.option("--rounds", type=click.IntRange(FEWEST_ROUNDS, 1000), help="Rounds of timing. Default: 20.")
-@click.option("--tolerance", type=click.FloatRange(0, 1), help="The relative error that --run allows.")
 @options.timeout_option
 @options.cache_option
 @options.farm_options
@@ -165,24 +162,11 @@ def _request(given: dict[str, Any], intermediates: bool) -> CompareRequest:
 
 
 def _run_settings(given: dict[str, Any]) -> RunSettings | None:
-    settings = {
-        "at": [parse_hint(text) for text in given["run_at"]] or None,
-        "parameters": [_scoped(text) for text in given["parameters"]] or None,
-    } | {name: given[name] for name in ("device", "rounds", "tolerance")}
-    chosen: dict[str, Any] = {name: value for name, value in settings.items() if value is not None}
-    if not given["run"]:
-        if chosen:
-            raise RequestError("--run-at, --parameters, --device, --rounds and --tolerance need --run")
-        return None
-    if not (importlib.util.find_spec("iree") and importlib.util.find_spec("iree.runtime")):
-        raise RequestError("--run needs iree-base-runtime, which the `run` extra installs: hintfarm[run]")
-    return RunSettings(**chosen)
-
-
-def _scoped(text: str) -> tuple[str, Path]:
-    scope, path = text.split("=", 1) if "=" in text and not Path(text).exists() else ("", text)
-    Path(path).open("rb").close()
-    return scope, Path(path)
+    if given["run"]:
+        return run_options.take_settings(given)
+    if any(given[name] not in (None, ()) for name in run_options.NAMES):
+        raise RequestError("--run-at, --parameters, --device, --rounds and --tolerance need --run")
+    return None
 
 
 def _add_runs(

@@ -54,9 +54,9 @@ def command(
     from hintfarm_cli.terminal import summary
     from hintfarm_cli.terminal.compile_progress import CompileProgress
 
-    source, name = _read(file)
+    source, name = read_source(file)
     if not farm.server:
-        _check(source, targets, request)
+        check_request(source, targets, request)
     progress = CompileProgress(targets) if sys.stderr.isatty() and not quiet else None
     with progress or nullcontext(), farm.service() as client:
         on_progress = progress.update if progress else None
@@ -76,7 +76,7 @@ def command(
     return FAILED
 
 
-def _read(file: Path) -> tuple[Path | bytes, str]:
+def read_source(file: Path) -> tuple[Path | bytes, str]:
     """Return the source, in a form that can be read again for diagnostics, and its display name."""
     if str(file) == "-":
         return sys.stdin.buffer.read(limits.SOURCE_BYTES + 1), "<stdin>"
@@ -86,7 +86,7 @@ def _read(file: Path) -> tuple[Path | bytes, str]:
         return pipe.read(limits.SOURCE_BYTES + 1), str(file)
 
 
-def _check(source: Path | bytes, targets: tuple[str, ...], request: dict[str, Any]) -> None:
+def check_request(source: Path | bytes, targets: tuple[str, ...], request: dict[str, Any]) -> None:
     """Refuse a typo before the private farm is started. A named server may be newer, so it checks alone."""
     from hintfarm._request import Request, request_message
     from hintfarm_core.request import canonical_options, canonical_targets, check_source_size

@@ -51,7 +51,7 @@ def show_warnings(result: Result) -> None:
             )
 
 
-def show_failures(response: Response, output: Path, source: Path | bytes, name: str) -> None:
+def show_failures(response: Response, output: Path | None, source: Path | bytes, name: str) -> None:
     """Print each distinct failure once, with its targets. A parse error is the same for all of them."""
     from hintfarm_cli.terminal.diagnostics import failure_lines
 
@@ -62,9 +62,8 @@ def show_failures(response: Response, output: Path, source: Path | bytes, name: 
     for lines, results in alike.items():
         targets = plain(", ".join(result.target for result in results))
         click.echo(f"{targets}: {_style('failed', fg='red')}: " + "\n".join(lines), err=True)
-        for result in results:
-            for artifact in result.artifacts:
-                click.echo(f"reproducer: {plain(str(output / result.target / artifact))}", err=True)
+        for path in (output / each.target / name for each in results for name in each.artifacts if output):
+            click.echo(f"reproducer: {plain(str(path))}", err=True)
 
 
 def _headline(result: Result, folder: Path) -> str:

@@ -73,6 +73,8 @@ class _RunOutcomeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RunOutcome
     """Its results differ from the reference arm's, so it was not timed."""
     RUN_OUTCOME_FAILED: _RunOutcome.ValueType  # 4
     """The call failed, or the driver crashed."""
+    RUN_OUTCOME_COUNTED: _RunOutcome.ValueType  # 5
+    """It ran on the emulator, which counts instructions and cannot time them."""
 
 class RunOutcome(_RunOutcome, metaclass=_RunOutcomeEnumTypeWrapper):
     """How running an arm's module ended."""
@@ -85,6 +87,8 @@ RUN_OUTCOME_DISAGREES: RunOutcome.ValueType  # 3
 """Its results differ from the reference arm's, so it was not timed."""
 RUN_OUTCOME_FAILED: RunOutcome.ValueType  # 4
 """The call failed, or the driver crashed."""
+RUN_OUTCOME_COUNTED: RunOutcome.ValueType  # 5
+"""It ran on the emulator, which counts instructions and cannot time them."""
 Global___RunOutcome: _TypeAlias = RunOutcome  # noqa: Y015
 
 @_typing.final
@@ -825,6 +829,7 @@ class MeasuredRun(_message.Message):
     MAX_DIFFERENCE_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
     RATIO_FIELD_NUMBER: _builtins.int
+    KERNELS_FIELD_NUMBER: _builtins.int
     source: _builtins.int
     arm: _builtins.int
     function: _builtins.str
@@ -851,7 +856,11 @@ class MeasuredRun(_message.Message):
 
     @_builtins.property
     def ratio(self) -> Global___TimeRatio:
-        """Absent for the reference itself."""
+        """To the first arm that was timed, for which it is absent."""
+
+    @_builtins.property
+    def kernels(self) -> _containers.RepeatedCompositeFieldContainer[Global___KernelRun]:
+        """On the emulator, the kernels of one call, those with the most instructions first."""
 
     def __init__(
         self,
@@ -868,14 +877,57 @@ class MeasuredRun(_message.Message):
         max_difference: _builtins.float = ...,
         seconds: Global___Distribution | None = ...,
         ratio: Global___TimeRatio | None = ...,
+        kernels: _abc.Iterable[Global___KernelRun] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ratio", b"ratio", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "device", b"device", "function", b"function", "inputs", b"inputs", "max_difference", b"max_difference", "notes", b"notes", "outcome", b"outcome", "ratio", b"ratio", "reason", b"reason", "reference_arm", b"reference_arm", "seconds", b"seconds", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "device", b"device", "function", b"function", "inputs", b"inputs", "kernels", b"kernels", "max_difference", b"max_difference", "notes", b"notes", "outcome", b"outcome", "ratio", b"ratio", "reason", b"reason", "reference_arm", b"reference_arm", "seconds", b"seconds", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___MeasuredRun: _TypeAlias = MeasuredRun  # noqa: Y015
+
+@_typing.final
+class KernelRun(_message.Message):
+    """What all the launches of one kernel did on the emulator."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LAUNCHES_FIELD_NUMBER: _builtins.int
+    INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    MATRIX_INSTRUCTIONS_FIELD_NUMBER: _builtins.int
+    BYTES_READ_FIELD_NUMBER: _builtins.int
+    BYTES_WRITTEN_FIELD_NUMBER: _builtins.int
+    SCRATCH_BYTES_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    launches: _builtins.int
+    instructions: _builtins.int
+    """Each counts once for each wave that ran it."""
+    matrix_instructions: _builtins.int
+    bytes_read: _builtins.int
+    """Of global memory, by all lanes. The emulator has no cache."""
+    bytes_written: _builtins.int
+    scratch_bytes: _builtins.int
+    """Read and written, mostly for spilled registers."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        launches: _builtins.int = ...,
+        instructions: _builtins.int = ...,
+        matrix_instructions: _builtins.int = ...,
+        bytes_read: _builtins.int = ...,
+        bytes_written: _builtins.int = ...,
+        scratch_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bytes_read", b"bytes_read", "bytes_written", b"bytes_written", "instructions", b"instructions", "launches", b"launches", "matrix_instructions", b"matrix_instructions", "name", b"name", "scratch_bytes", b"scratch_bytes"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___KernelRun: _TypeAlias = KernelRun  # noqa: Y015
 
 @_typing.final
 class TimeRatio(_message.Message):

@@ -46,7 +46,11 @@ def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
         # Only the worker can tell a crash from a limit, so this time it takes the whole step down.
         workspace.earlier_diagnostics = ()
         return stages.compile_build(source)
-    error = StepError(failure.kind, causes.explained(failure.message, target), failure.diagnostics)
+    error = StepError(failure.kind, failure.message, failure.diagnostics)
+    if fast_paths.FAST_PATHS in tried:
+        error.failure.message += f". The fast paths failed too: {tried[fast_paths.FAST_PATHS].failure.message}"
+    elif cause := causes.find(failure.message, target):
+        error.failure.message += f". {cause}"
     error.failure.reproduce = workspace.reproduce
     raise error
 

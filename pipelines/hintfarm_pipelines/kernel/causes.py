@@ -3,12 +3,8 @@
 from hintfarm_core.targets import ROCDL, Target
 
 
-def explained(message: str, target: Target) -> str:
-    """Return the compiler's message, followed by its cause where that is known."""
-    if target.backend == ROCDL:
-        return message
-    if "attention' op result" in message:
-        return (
-            f"{message}. IREE's SPIR-V backend cannot compile attention: export it as matmuls and a softmax"
-        )
-    return message
+def find(message: str, target: Target) -> str:
+    """Return the cause of the compiler's message, or nothing if it is not known."""
+    if target.backend != ROCDL and "attention' op result" in message:
+        return "IREE's SPIR-V backend cannot compile attention; the ranges pipeline can"
+    return ""

@@ -16,7 +16,7 @@ from hintfarm_pipelines.iree import dispatches, targets
 from hintfarm_pipelines.iree.attributes import one_thread
 from hintfarm_pipelines.iree.executable import Executable
 from hintfarm_pipelines.iree.operations import outline
-from hintfarm_pipelines.kernel import lowering, workgroup
+from hintfarm_pipelines.kernel import fast_paths, lowering, workgroup
 from hintfarm_pipelines.kernel.build import Attempt, Build
 
 _FOLDED, _UNHINTED = "IREE, folded", "IREE, without hints"
@@ -41,6 +41,7 @@ def attempts(build: Build, failure: Failure) -> Iterator[Attempt]:
     _fold(folded)
     if outline(folded.executable.code) != outline(build.executable.code):
         yield Attempt(_FOLDED, _fold)
+    yield from fast_paths.as_fallback(build)
     if any(each.hints() for each in build.source_hints.values()):
         yield Attempt(_UNHINTED, _ignore_hints)
     if is_open and build.options.pipeline != STOCK:

@@ -1,6 +1,6 @@
-"""Chooses the fast paths to try for a dispatch."""
+"""Chooses the attempts that precede IREE's own configuration: fast paths, and sums in a wider type."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from iree.compiler import ir
@@ -16,35 +16,60 @@ from hintfarm_pipelines.rewrites.fast_paths.codegen.reader import Dispatch
 from hintfarm_pipelines.rewrites.fast_paths.codegen.tensors import UnsupportedError
 from hintfarm_pipelines.rewrites.fast_paths.rocdl import plans as rocdl
 from hintfarm_pipelines.rewrites.fast_paths.spirv import plans as spirv
+from hintfarm_pipelines.rewrites.workarounds.narrow_sums import find_narrow_sums, widen_sum
 
-# By backend. Each takes a function and its `#hal.executable.target`, and names its planners, best first.
-_PLANNERS: dict[str, Callable[[ir.Operation, ir.Attribute], dict[str, paths.Planner]]] = {
-    ROCDL: rocdl.planners,
-    SPIRV: spirv.planners,
-}
+FAST_PATHS = "fast paths"
+_WIDER_SUMS = "IREE, with 32-bit sums"
+_BACKENDS = {ROCDL: rocdl, SPIRV: spirv}
 
 
 def attempts(build: Build) -> Iterator[Attempt]:
-    """Yield the attempts that precede IREE's own configuration, best first."""
+    """Yield them, best first."""
     if not build.rewrites:
         return
-    executable = build.tuned()
-    functions = executable.functions()
-    planners: dict[str, dict[str, paths.Planner]] = {}
-    for name, export in executable.exports().items():
-        if dispatches.is_open(export, functions[name]):
-            for way, planner in _PLANNERS[build.target.backend](functions[name], executable.target).items():
-                planners.setdefault(way, {})[name] = planner
-    yield from (Attempt(way, partial(_generate, by_export)) for way, by_export in planners.items())
+    functions, target, backend = (
+        _open_functions(build),
+        build.executable.target,
+        _BACKENDS[build.target.backend],
+    )
+    if names := [name for name, function in functions.items() if backend.is_worthwhile(function, target)]:
+        yield Attempt(FAST_PATHS, partial(_generate, names))
+    if build.target.backend == ROCDL and any(find_narrow_sums(each, target) for each in functions.values()):
+        yield Attempt(_WIDER_SUMS, partial(_widen_sums, list(functions)))
 
 
-def _generate(planners: dict[str, paths.Planner], build: Build) -> None:
+def as_fallback(build: Build) -> Iterator[Attempt]:
+    """Yield the attempt to generate every kernel, unless `attempts` has made it."""
+    functions, target, backend = (
+        _open_functions(build),
+        build.executable.target,
+        _BACKENDS[build.target.backend],
+    )
+    if build.rewrites and not all(backend.is_worthwhile(each, target) for each in functions.values()):
+        yield Attempt(FAST_PATHS, partial(_generate, list(functions)))
+
+
+def _open_functions(build: Build) -> dict[str, ir.Operation]:
+    """Return the functions that neither the source nor a tuning spec configures."""
+    tuned, functions = build.tuned(), build.executable.functions()
+    exports, configured = tuned.exports(), tuned.functions()
+    return {name: functions[name] for name in exports if dispatches.is_open(exports[name], configured[name])}
+
+
+def _generate(names: list[str], build: Build) -> None:
     build.passes.decompose_softmax()
     functions = build.executable.functions()
-    for name, planner in planners.items():
+    for name in names:
         try:
             dispatch = Dispatch(functions[name])
-            plan = planner(Nest(dispatch.stores), build.executable.target)
+            plan = _BACKENDS[build.target.backend].plan(Nest(dispatch.stores), build.executable.target)
             build.paths[name] = paths.replace(dispatch, plan)
         except UnsupportedError as error:
             raise StepError(FAILURE_KIND_COMPILE, f"there is none for {error}") from error
+
+
+def _widen_sums(names: list[str], build: Build) -> None:
+    functions = build.executable.functions()
+    for name in names:
+        for contraction in find_narrow_sums(functions[name], build.executable.target):
+            widen_sum(contraction)

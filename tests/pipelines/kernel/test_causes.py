@@ -16,5 +16,7 @@ func.func @main(%q: !t, %k: !t, %v: !t) -> !t {
 
 
 def test_what_a_target_cannot_do_is_said_plainly(compile_local):
-    assert "SPIR-V backend cannot compile attention" in compile_local(ATTENTION, "vulkan").failure.message
-    assert not compile_local(ATTENTION, "gfx942").HasField("failure")
+    failure = compile_local(ATTENTION, "vulkan", pipeline="stock").failure
+    assert "SPIR-V backend cannot compile attention" in failure.message
+    assert not compile_local(ATTENTION, "gfx942", pipeline="stock").HasField("failure")
+    assert not compile_local(ATTENTION, "vulkan").HasField("failure")

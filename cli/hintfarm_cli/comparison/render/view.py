@@ -9,6 +9,14 @@ from hintfarm_core.v1 import compare_pb2
 from hintfarm_core.v1.compare_pb2 import Comparison, MeasuredRun
 
 STATIC = "Kernel figures are static: they are read from the compiled code, and are no measure of speed."
+_EMULATED = "Instructions count once for each wave, and bytes are those of global memory. Neither is a time."
+_COUNTS = {
+    "launches": Column("launches", optional=2),
+    "instructions": Column("instructions"),
+    "matrix_instructions": Column("matrix", optional=1),
+    "bytes_read": Column("read", optional=1),
+    "bytes_written": Column("written", optional=2),
+}
 _OUTCOMES = {
     compare_pb2.RUN_OUTCOME_NOT_RUN: Cell("not run", QUIET),
     compare_pb2.RUN_OUTCOME_DISAGREES: Cell("WRONG RESULT", BAD),
@@ -105,15 +113,19 @@ def run_tables(comparison: Comparison) -> list[Table]:
     for run in comparison.runs:
         subject = f"{comparison.sources[run.source]} {run.function}".strip()
         functions[run.source, subject].append(run)
-        if run.outcome != compare_pb2.RUN_OUTCOME_TIMED:
+        if run.outcome in _OUTCOMES:
             untimed[run.arm, run.outcome, run.reason].append(subject)
     columns = [Column("arm", words=True), Column("median"), Column("time ratio"), Column("95% interval")]
     columns += [Column("verdict"), Column("largest error", optional=1)]
-    tables = [
-        Table("Measured", columns, [_run_row(comparison, run) for run in runs], _conditions(runs), subject)
-        for (_, subject), runs in functions.items()
-        if any(run.device for run in runs)
-    ]
+    tables = []
+    for (_, subject), runs in functions.items():
+        counted = [run for run in runs if run.outcome == compare_pb2.RUN_OUTCOME_COUNTED]
+        others = [run for run in runs if run not in counted]
+        if any(run.device for run in others):
+            measured = [_run_row(comparison, run) for run in others]
+            tables.append(Table("Measured", columns, measured, _conditions(others), subject))
+        if counted:
+            tables.append(_counts(comparison, counted)._replace(subject=subject))
     rows = [
         [
             Cell(comparison.arms[arm].name),
@@ -130,6 +142,23 @@ def run_tables(comparison: Comparison) -> list[Table]:
         Table("Not timed", [Column(title, words=True) for title in ("arm", "source", "cause")], rows)
     )
     return [table.without_empty_columns() for table in tables if table.rows]
+
+
+def _counts(comparison: Comparison, runs: list[MeasuredRun]) -> Table:
+    """Give each arm a row for the whole call, and one for each of its kernels."""
+    totals = [[sum(getattr(kernel, field) for kernel in run.kernels) for field in _COUNTS] for run in runs]
+    rows = []
+    for run, total in zip(runs, totals, strict=True):
+        ratio = Cell(f"{total[1] / totals[0][1]:.3f}" if totals[0][1] and run is not runs[0] else "")
+        rows.append(
+            [Cell(comparison.arms[run.arm].name), Cell("all"), ratio, *(Cell(number(n)) for n in total)]
+        )
+        rows += (
+            [Cell(), Cell(kernel.name), Cell(), *(Cell(number(getattr(kernel, field))) for field in _COUNTS)]
+            for kernel in run.kernels
+        )
+    columns = [Column("arm", words=True), Column("kernel", words=True), Column("ratio"), *_COUNTS.values()]
+    return Table("Emulated", columns, rows, f"{_conditions(runs)} {_EMULATED}")
 
 
 def _run_row(comparison: Comparison, run: MeasuredRun) -> list[Cell]:

@@ -17,6 +17,7 @@ from typing import Any, Self
 from iree import runtime
 
 from hintfarm_runtime.emulator import CHIPS, EmulatorError
+from hintfarm_runtime.emulator.disassembly import objdump
 from hintfarm_runtime.emulator.hip import relay, server
 from hintfarm_runtime.emulator.hip.journal import Journal, Launch
 
@@ -41,10 +42,15 @@ class EmulatedDevice:
     """
 
     def __init__(
-        self, architecture: str, memory_bytes: int = 2**34, launch_seconds: float = 600, in_turn: bool = False
+        self,
+        architecture: str,
+        memory_bytes: int = 2**34,
+        launch_seconds: float = 3600,
+        in_turn: bool = False,
     ) -> None:
         if architecture not in CHIPS:
             raise EmulatorError(f"the emulator has no {architecture}, only {', '.join(CHIPS)}")
+        objdump()
         self._launches: list[Launch] = []
         self._error: EmulatorError | None = None
         with ExitStack() as kept, tempfile.TemporaryDirectory(prefix="hintfarm-hip-") as folder:

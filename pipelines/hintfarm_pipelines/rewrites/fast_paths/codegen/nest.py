@@ -56,7 +56,10 @@ class Nest:
         # In the order of the largest result's dimensions.
         self.loops = only_loops(first.point)
         trace = Trace((each.store.tensor, each.point) for each in self.writes)
-        self.reads, self.reductions = trace.reads, trace.reductions
+        self.reads = trace.reads
+        # Arithmetic on a loop can give an index that equals it, but is no Loop.
+        own: Position = {each: each for each in self.loops}
+        self.reductions = [each._replace(iteration=located(each.iteration, own)) for each in trace.reductions]
         # The loops along which the reductions' results differ. Each result is used all along the others.
         self.outer = self._outer_loops()
         self.inner = tuple(each for each in self.loops if each not in self.outer)

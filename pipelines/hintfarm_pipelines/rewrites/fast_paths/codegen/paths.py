@@ -12,7 +12,6 @@ from hintfarm_core.v1.kernel_report_pb2 import KernelPath
 from hintfarm_pipelines.iree.operations import terminator
 from hintfarm_pipelines.rewrites.fast_paths.codegen.builder import Builder, Less, Memory
 from hintfarm_pipelines.rewrites.fast_paths.codegen.indices import Index, as_index, complement, minimum
-from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest
 from hintfarm_pipelines.rewrites.fast_paths.codegen.reader import Dispatch
 
 
@@ -61,10 +60,6 @@ class Plan(NamedTuple):
     translation: ir.Attribute
     memory: Memory
     grid: Grid
-
-
-# Plans a nest for a `#hal.executable.target`, or raises UnsupportedError.
-Planner = Callable[[Nest, ir.Attribute], Plan]
 
 
 def _reachable(paths: Sequence[Path]) -> list[Path]:

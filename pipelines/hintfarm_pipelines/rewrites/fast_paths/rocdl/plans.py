@@ -1,4 +1,4 @@
-"""Lists the ways to generate a kernel for an AMD target."""
+"""Plans a generated kernel for an AMD target."""
 
 from collections.abc import Callable
 
@@ -11,7 +11,7 @@ from hintfarm_pipelines.rewrites.fast_paths.codegen.attention import attention_l
 from hintfarm_pipelines.rewrites.fast_paths.codegen.builder import Builder
 from hintfarm_pipelines.rewrites.fast_paths.codegen.indices import Index
 from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest
-from hintfarm_pipelines.rewrites.fast_paths.codegen.paths import Path, Plan, Planner
+from hintfarm_pipelines.rewrites.fast_paths.codegen.paths import Path, Plan
 from hintfarm_pipelines.rewrites.fast_paths.rocdl import choices
 from hintfarm_pipelines.rewrites.fast_paths.rocdl.attention import Heads
 from hintfarm_pipelines.rewrites.fast_paths.rocdl.contraction import find_contraction
@@ -26,12 +26,12 @@ _ATTENTION_SUBGROUPS = 4
 _MOST_WORKGROUPS = 2**31 - 1
 
 
-def planners(function: ir.Operation, target: ir.Attribute) -> dict[str, Planner]:
-    """Name the planners to try for a function, best first. With none, it is left to IREE."""
-    return {"fast paths": _plan} if dispatches.is_dynamic(function) else {}
+def is_worthwhile(function: ir.Operation, target: ir.Attribute) -> bool:
+    """IREE has good configurations for static shapes."""
+    return dispatches.is_dynamic(function)
 
 
-def _plan(nest: Nest, target: ir.Attribute) -> Plan:
+def plan(nest: Nest, target: ir.Attribute) -> Plan:
     group = Workgroup(_THREADS, min(limits(target).subgroup_size_choices))
     if loops := attention_loops(nest):
         group = group._replace(threads=_ATTENTION_SUBGROUPS * group.lanes)

@@ -1,4 +1,4 @@
-"""Lists the ways to generate a kernel for a Vulkan target."""
+"""Plans a generated kernel for a Vulkan target."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,7 +12,7 @@ from hintfarm_pipelines.rewrites.fast_paths.codegen.attention import attention_l
 from hintfarm_pipelines.rewrites.fast_paths.codegen.builder import Builder
 from hintfarm_pipelines.rewrites.fast_paths.codegen.indices import Index, minimum
 from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest
-from hintfarm_pipelines.rewrites.fast_paths.codegen.paths import Path, Plan, Planner
+from hintfarm_pipelines.rewrites.fast_paths.codegen.paths import Path, Plan
 from hintfarm_pipelines.rewrites.fast_paths.spirv.attention import attention_paths
 from hintfarm_pipelines.rewrites.fast_paths.spirv.choices import tile_paths
 from hintfarm_pipelines.rewrites.fast_paths.spirv.schedule import THREADS
@@ -21,16 +21,12 @@ from hintfarm_pipelines.rewrites.fast_paths.spirv.schedule import THREADS
 _MOST_WORKGROUPS = 65535
 
 
-def planners(function: ir.Operation, target: ir.Attribute) -> dict[str, Planner]:
-    """Name the planners to try for a function, best first. With none, it is left to IREE."""
-    return (
-        {"fast paths": _in_registers}
-        if dispatches.is_dynamic(function) or dispatches.has_attention(function)
-        else {}
-    )
+def is_worthwhile(function: ir.Operation, target: ir.Attribute) -> bool:
+    """IREE has configurations for static shapes, but cannot compile attention."""
+    return dispatches.is_dynamic(function) or dispatches.has_attention(function)
 
 
-def _in_registers(nest: Nest, target: ir.Attribute) -> Plan:
+def plan(nest: Nest, target: ir.Attribute) -> Plan:
     loops = attention_loops(nest)
     paths = attention_paths(nest, loops) if loops else tile_paths(nest)
     return Plan(paths, no_pipeline((THREADS, 1, 1)), buffers, _strided)

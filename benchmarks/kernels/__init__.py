@@ -1,0 +1,1 @@
+"""The kernel-speed benchmark. docs/fast-paths.md has its method and figures."""

@@ -1,0 +1,85 @@
+"""Compiles a model with the farm, and with stock IREE both as it is and for one shape."""
+
+import hashlib
+import os
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from iree.compiler import _mlir_libs, ir
+
+from hintfarm_core.targets import parse_target
+from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_MODULE, Content
+from hintfarm_core.v1.compile_pb2 import CompileOptions, CompileRequest, TargetResult
+from hintfarm_pipelines.iree.flags import target_flags
+from hintfarm_pipelines.iree.operations import children, descendants, symbol
+from hintfarm_pipelines.toolchain import COMPILER
+from hintfarm_workers.local import LocalFarm
+
+# IREE's SPIR-V backend cannot compile attention, so its builds get matmuls and a softmax.
+DECOMPOSE_ATTENTION = (
+    "--iree-preprocessing-pass-pipeline=builtin.module(util.func("
+    "iree-linalg-ext-convert-attention-to-online-attention,iree-linalg-ext-decompose-attention))"
+)
+
+
+class Native(NamedTuple):
+    module: bytes
+    cpu_seconds: float
+
+
+def children_seconds() -> float:
+    return sum(os.times()[2:4])
+
+
+def with_farm(farm: LocalFarm, source: bytes, target: str, **options: object) -> TargetResult:
+    request = CompileRequest(source=Content(data=source), targets=[target], options=CompileOptions(**options))
+    result = farm.compile(request).results[0]
+    if result.HasField("failure"):
+        sys.exit(f"{target}: {result.failure.message}")
+    return result
+
+
+def module_of(result: TargetResult) -> bytes:
+    return next(each.data for each in result.artifacts if each.kind == ARTIFACT_KIND_MODULE)
+
+
+def with_iree(source: bytes, target: str, flags: Sequence[str] = (), kept: Path | None = None) -> Native:
+    """Run native `iree-compile` on one thread, unless the folder `kept` has its module from an earlier run."""
+    command = [f"{_mlir_libs.__path__[0]}/iree-compile", "-", "--mlir-disable-threading"]
+    command += [*target_flags(parse_target(target)), *flags]
+    key = hashlib.sha256(repr((COMPILER.build, command[1:], source)).encode()).hexdigest()
+    if kept and (kept / key).exists():
+        return Native((kept / key).read_bytes(), 0)
+    start = children_seconds()
+    module = subprocess.run(command, input=source, stdout=subprocess.PIPE, check=True).stdout
+    if kept:
+        kept.mkdir(parents=True, exist_ok=True)
+        (kept / key).write_bytes(module)
+    return Native(module, children_seconds() - start)
+
+
+def for_one_shape(source: bytes, function: str, shapes: Sequence[Sequence[int]]) -> bytes:
+    """Keep one public function of a torch program, and give its arguments static shapes."""
+    with ir.Context(), ir.Location.unknown():
+        module = ir.Module.parse(source).operation
+        for each in list(children(module, "func.func")):
+            if symbol(each) != function and "sym_visibility" not in each.attributes:
+                each.erase()
+        (entry,) = (each for each in children(module, "func.func") if symbol(each) == function)
+        for name in ("torch.bind_symbolic_shape", "torch.symbolic_int"):
+            for each in descendants(entry, {name}):
+                each.erase()
+        block = entry.regions[0].blocks[0]
+        for argument, shape in zip(block.arguments, shapes, strict=True):
+            dynamic, element = argument.type, str(argument.type).rpartition(",")[2]
+            start = ir.InsertionPoint.at_block_begin(block)
+            cast = ir.Operation.create("torch.tensor_static_info_cast", [dynamic], [argument], ip=start)
+            argument.replace_all_uses_except(cast.result, cast)
+            argument.set_type(ir.Type.parse(f"{str(dynamic).partition('<')[0]}<{list(shape)},{element}"))
+        results = entry.attributes["function_type"].value.results
+        signature = ir.FunctionType.get(list(block.arguments.types), results)
+        entry.attributes["function_type"] = ir.TypeAttr.get(signature)
+        return str(module).encode()
