@@ -13,17 +13,19 @@ import statistics
 import sys
 import time
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.devices import open_device
 from benchmarks.kernels import builds
 from hintfarm_core.hintable_inputs import dynamic_dimensions
 from hintfarm_core.targets import SPIRV, parse_target
 from hintfarm_core.v1.report_pb2 import Report
 from hintfarm_runtime.agreement import agreement
-from hintfarm_runtime.devices import find_device
+from hintfarm_runtime.devices import Device
 from hintfarm_runtime.element_types import Value
 from hintfarm_runtime.inputs import make_arguments
 from hintfarm_runtime.program import Program
@@ -34,7 +36,7 @@ from hintfarm_workers.local import LocalFarm
 
 # For each model, its calls: a function, and the sizes of each argument's dynamic dimensions.
 CALLS = {
-    "minilm-l6": [f"main_graph:{each}" for each in "1x1 1x7 1x17 1x32 1x40 1x113 4x128 1x512".split()],
+    "minilm-l6": [f"main_graph:{each}" for each in ["1x1", "1x7", "1x17", "1x32", "1x40", "1x113", "4x128", "1x512"]],
     "resnet50": ["main_graph:1", "main_graph:3", "main_graph:8"],
     "distilgpt2-kv": ["prefill:40", "decode:40"],
 }
@@ -51,22 +53,25 @@ class Cost(NamedTuple):
     difference: float
 
 
+@lru_cache(len(ARMS))
+def loaded(module: bytes, device: Device, weights: Weights) -> Program:
+    return Program(module, device, weights)
+
+
 def cost(module: bytes, report: Report, weights: Weights, function: str, arguments, expected) -> Cost:
-    device = find_device(report)
-    call = Program(module, device, weights).bind(function, *arguments)
+    device, start = open_device(report), time.perf_counter()
+    call = loaded(module, device, weights).bind(function, *arguments)
     device.take_kernel_counts()
-    start = time.perf_counter()
     difference, fault, _ = agreement(expected, call.results())
     first = time.perf_counter() - start
     if fault:
         sys.exit(f"{function}: {fault}")
     if device.emulator:
         instructions = sum(int(each["instructions"]) for each in device.take_kernel_counts())
-        device.emulator.close()
         return Cost(instructions, first, difference)
-    clock, times = time.process_time if "llvmpipe" in device.name else time.perf_counter, []
+    times: list[float] = []
     while len(times) < 5 and sum(times) < ENOUGH_SECONDS:
-        times.append(seconds(call, clock=clock))
+        times.append(seconds(call))
     return Cost(min(times), first, difference)
 
 
@@ -113,7 +118,7 @@ def main() -> None:
     parser.add_argument("--flag", action="append", help="for the farm")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep IREE's modules here, and reuse them")
     options = parser.parse_args()
-    # With one thread, the CPU time of the software driver is steady.
+    # With one thread, the time of a CPU driver is steady.
     os.environ["LP_NUM_THREADS"] = "1"
     for model in options.model or CALLS:
         calls, ratios = options.call or CALLS[model], {arm: [] for arm in ARMS[1:]}

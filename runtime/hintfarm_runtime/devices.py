@@ -56,10 +56,8 @@ class Device(NamedTuple):
     def take_kernel_counts(self) -> list[dict[str, int | str]]:
         """Return the fields of a KernelRun for each kernel that the emulator has run since the last call."""
         by_kernel = defaultdict(list)
-        if self.emulator:
-            for launch in self.emulator.launches:
-                by_kernel[launch.kernel].append(launch.counts)
-            self.emulator.launches.clear()
+        for launch in self.emulator.take_launches() if self.emulator else ():
+            by_kernel[launch.kernel].append(launch.counts)
         totals = {name: reduce(operator.add, counts) for name, counts in by_kernel.items()}
         return [
             {
@@ -89,8 +87,9 @@ def find_device(report: Report, wanted: str = "") -> Device:
     return emulated_device(target.architecture)
 
 
+@cache
 def emulated_device(architecture: str, in_turn: bool = False) -> Device:
-    """Open a new emulator. `in_turn` makes a missing barrier show, at some cost in time."""
+    """Open the emulator. `in_turn` makes a missing barrier show, at some cost in time."""
     if not importlib.util.find_spec("hintfarm_pipelines"):
         raise NotRunError("no matching device, and the emulator needs hintfarm[run], not hintfarm-client")
     from hintfarm_runtime.emulator import EmulatorError

@@ -24,22 +24,11 @@ def interleaved(calls: Mapping[int, Callable[[], object]], rounds: int) -> dict[
     return times
 
 
-def cpu_seconds(call: Callable[[], object], rounds: int = 3) -> float:
-    """Return the least CPU time of a call. On a software driver it is steadier than the clock.
-
-    One more call comes first, as it includes the driver's own compile.
-    """
-    call()
-    return min(seconds(call, clock=time.process_time) for _ in range(rounds))
-
-
-def seconds(
-    call: Callable[[], object], repeats: int = 1, clock: Callable[[], float] = time.perf_counter
-) -> float:
-    start = clock()
+def seconds(call: Callable[[], object], repeats: int = 1) -> float:
+    start = time.perf_counter()
     for _ in range(repeats):
         call()
-    return (clock() - start) / repeats
+    return (time.perf_counter() - start) / repeats
 
 
 def time_ratio(reference: Sequence[float], times: Sequence[float]) -> TimeRatio:

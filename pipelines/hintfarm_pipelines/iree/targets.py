@@ -40,6 +40,11 @@ def identity(target: ir.Attribute) -> tuple[str, str]:
     return text.split('"')[1], text.partition(' = #iree_gpu.target<arch = "')[2].partition('"')[0]
 
 
+def is_discrete_gpu(target: ir.Attribute) -> bool:
+    """Say whether a Vulkan target is one of AMD's or NVIDIA's."""
+    return identity(target)[1].startswith(("gfx", "rdna", "sm_", "pascal", "volta", "turing", "ampere", "ada"))
+
+
 def limits(target: ir.Attribute) -> iree_gpu.TargetInfo:
     return iree_gpu.TargetInfo.get_gpu_target_info(target)
 

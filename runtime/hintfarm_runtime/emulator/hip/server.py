@@ -69,7 +69,8 @@ class Server:
                     status = api.SUCCESS
                 except Exception as error:
                     self._report(error)
-                    status = api.LAUNCH_FAILURE
+                    # IREE would give the device up after a failed launch. The journal reports it instead.
+                    status = api.SUCCESS if methods[number] == self.launch else api.LAUNCH_FAILURE
                 caller.send(struct.pack("i", status))
 
     def count_devices(self, result: int) -> None:

@@ -35,13 +35,15 @@ class Part(NamedTuple):
 class Axis(NamedTuple):
     """A run is a block of neighbouring positions that divides the loops evenly. A tile is `repeat` runs.
 
-    The runs of a tile lie far apart, so that the same run of neighbouring tiles lies side by side in memory.
+    Unless it is compact, a tile's runs lie far apart. Then the same run of neighbouring tiles, which
+    neighbouring threads have, lies side by side in memory.
     """
 
     loops: tuple[Loop, ...]
     # How far a run reaches along each loop.
     extents: tuple[int, ...]
     repeat: int = 1
+    is_compact: bool = False
 
     @staticmethod
     def cut(loops: Sequence[Loop], run: int = 1, tile: int = 1) -> "Axis":
@@ -91,11 +93,11 @@ class Axis(NamedTuple):
         """Take a tile, whose number must be less than `tiles`."""
         parts = []
         for turn in range(self.repeat):
-            run = number + self.tiles * turn
+            run = number * self.repeat + turn if self.is_compact else number + self.tiles * turn
             is_inside = (
                 turn == 0
                 or self.runs.is_multiple_of(self.repeat)
-                or (self.runs - self.tiles * (turn + 1)).least >= 0
+                or (not self.is_compact and (self.runs - self.tiles * (turn + 1)).least >= 0)
             )
             parts.append(Part(self.run_at(run), []) if is_inside else self.part_at(run))
         return parts

@@ -88,7 +88,7 @@ def _path(nest: Nest, loops: AttentionLoops, name: str, layout: _Layout) -> Path
 
 def _build(nest: Nest, loops: AttentionLoops, layout: _Layout, builder: Builder, piece: Index) -> None:
     seat = layout.schedule.seat(builder.thread(THREADS))
-    rows, has_rows = layout.schedule.tile(piece, seat.team)
+    rows, has_rows, _, _ = layout.schedule.tile(piece, seat.team)
     tile = rows[0].positions[0][layout.block] * layout.schedule.lanes + seat.lane
     columns = layout.columns.tile_at(minimum(tile, layout.columns.tiles - 1))
     _Thread(nest, loops, layout, builder, positions_of(rows), positions_of(columns)).attend()

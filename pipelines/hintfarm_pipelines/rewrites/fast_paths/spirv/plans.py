@@ -5,7 +5,7 @@ from functools import partial
 
 from iree.compiler import ir
 
-from hintfarm_pipelines.iree import dispatches
+from hintfarm_pipelines.iree import dispatches, targets
 from hintfarm_pipelines.iree.attributes import no_pipeline
 from hintfarm_pipelines.rewrites.fast_paths.codegen import buffers
 from hintfarm_pipelines.rewrites.fast_paths.codegen.attention import attention_loops
@@ -28,7 +28,7 @@ def is_worthwhile(function: ir.Operation, target: ir.Attribute) -> bool:
 
 def plan(nest: Nest, target: ir.Attribute) -> Plan:
     loops = attention_loops(nest)
-    paths = attention_paths(nest, loops) if loops else tile_paths(nest)
+    paths = attention_paths(nest, loops) if loops else tile_paths(nest, targets.is_discrete_gpu(target))
     return Plan(paths, no_pipeline((THREADS, 1, 1)), buffers, _strided)
 
 

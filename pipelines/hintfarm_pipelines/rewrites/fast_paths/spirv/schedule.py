@@ -24,11 +24,21 @@ class Seat(NamedTuple):
     lane: Index
 
 
+class Tile(NamedTuple):
+    parts: list[Part]
+    # Under which the team has a tile of its own.
+    conditions: list[Less]
+    # Its number along the rows, and its parts without the rows.
+    row: Index
+    one_row: list[Part]
+
+
 class Schedule(NamedTuple):
     """A team of `lanes` threads has one tile, and shares out the loops of its reductions.
 
     Tiles are numbered along `band` columns first and then down the rows. So neighbouring threads touch
-    neighbouring addresses, and a workgroup covers a block whose operands stay in its cache.
+    neighbouring addresses. Where the band is the whole workgroup, all its threads have the same rows, and
+    one load of a row's operand serves them all.
     """
 
     columns: Axis
@@ -63,8 +73,8 @@ class Schedule(NamedTuple):
             else seat.lane * self.teams + seat.team
         )
 
-    def tile(self, piece: Index, team: Index) -> tuple[list[Part], list[Less]]:
-        """Return a team's tile, and the conditions under which it has one.
+    def tile(self, piece: Index, team: Index) -> "Tile":
+        """Return a team's tile.
 
         A team that has none must still reach the barriers of its workgroup. It gets another team's tile.
         """
@@ -77,8 +87,8 @@ class Schedule(NamedTuple):
         if not self.columns.tiles.is_multiple_of(self.band):
             conditions.append((column, self.columns.tiles))
             column = column if self.lanes == 1 else minimum(column, self.columns.tiles - 1)
-        tiles = (self.batch.tile_at(batch), self.rows.tile_at(row), self.columns.tile_at(column))
-        return crossed(*tiles), conditions
+        outer, inner = self.batch.tile_at(batch), self.columns.tile_at(column)
+        return Tile(crossed(outer, self.rows.tile_at(row), inner), conditions, row, crossed(outer, inner))
 
     @property
     def _shape(self) -> tuple[Index, Index, Index, Index]:

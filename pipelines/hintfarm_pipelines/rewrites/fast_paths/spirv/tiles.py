@@ -23,11 +23,12 @@ from hintfarm_pipelines.rewrites.fast_paths.codegen.indices import (
     Position,
     as_index,
     located,
+    minimum,
 )
 from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest, Write, write
 from hintfarm_pipelines.rewrites.fast_paths.codegen.tracing import Access, Reduction
 from hintfarm_pipelines.rewrites.fast_paths.codegen.vectors import Scalars, compute
-from hintfarm_pipelines.rewrites.fast_paths.spirv.schedule import THREADS, Schedule
+from hintfarm_pipelines.rewrites.fast_paths.spirv.schedule import THREADS, Schedule, Tile
 
 # A loop's body is unrolled over a window, such as a convolution's, up to this many steps for the whole tile.
 _MOST_UNROLLED = 600
@@ -54,16 +55,37 @@ class _Thread:
         self._seat = schedule.seat(builder.thread(THREADS))
 
     def build(self, piece: Index) -> None:
-        parts, has_tile = self._schedule.tile(piece, self._seat.team)
+        tile = self._schedule.tile(piece, self._seat.team)
         # A barrier must not stand under a condition that differs between threads.
-        early, late = (has_tile, []) if self._schedule.lanes == 1 else ([], has_tile)
+        early, late = (tile.conditions, []) if self._schedule.lanes == 1 else ([], tile.conditions)
         with self._builder.when(early):
-            for reduction in self._nest.reductions:
-                self._reduce(reduction, positions_of(parts))
+            results = [each for one in self._nest.reductions for each in self._reduce(one, positions_of(tile.parts))]
             with self._builder.when(late):
-                self._store(parts)
+                if self._schedule.rows.is_compact:
+                    self._store_rows(tile, results)
+                else:
+                    self._store(tile.parts)
 
-    def _reduce(self, reduction: Reduction, positions: list[Position]) -> None:
+    def _store_rows(self, tile: Tile, results: list[Scalars]) -> None:
+        """Run the consumers in a loop over the tile's rows, so that the driver compiles them once.
+
+        Registers cannot be indexed, so each trip takes the first row of results and moves the others up.
+        """
+        rows, width = self._schedule.rows, self._schedule.columns.width
+        first = tile.row * rows.width
+
+        def store_row(number: Index, left: list[Scalars]) -> list[Scalars]:
+            row = Part(Axis.cut(rows.loops).run_at(first + number), [])
+            parts, heads = [row & each for each in tile.one_row], (each[:width] for each in left)
+            for operation, iteration, _, _ in self._nest.reductions:
+                iterations = [located(iteration, each) for each in positions_of(parts)]
+                provide(self._builder, operation, iterations, [next(heads) for _ in operation.outputs])
+            self._store(parts)
+            return [each[width:] + each[-width:] for each in left]
+
+        vectors.repeat(self._builder, minimum(rows.size - first, rows.width), store_row, results)
+
+    def _reduce(self, reduction: Reduction, positions: list[Position]) -> list[Scalars]:
         builder, operation, lanes = self._builder, reduction.operation, self._schedule.lanes
         axis = self._steps(reduction)
 
@@ -83,6 +105,7 @@ class _Thread:
             shares = vectors.repeat(builder, axis.runs, run, starts, self._seat.lane, lanes)
             results = [self._combine(*pair, share) for pair, share in zip(pairs, shares, strict=True)]
         provide(builder, operation, tile, results)
+        return results
 
     def _steps(self, reduction: Reduction) -> Axis:
         """Choose the steps of a reduction that one trip of its loop makes: a vector's, or a window's."""
