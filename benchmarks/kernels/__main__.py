@@ -24,7 +24,7 @@ from benchmarks.kernels import builds
 from hintfarm_core.hintable_inputs import dynamic_dimensions
 from hintfarm_core.targets import SPIRV, parse_target
 from hintfarm_core.v1.report_pb2 import Report
-from hintfarm_runtime.agreement import agreement
+from hintfarm_runtime.agreement import Agreement, agreement
 from hintfarm_runtime.devices import Device
 from hintfarm_runtime.element_types import Value
 from hintfarm_runtime.inputs import make_arguments
@@ -36,7 +36,9 @@ from hintfarm_workers.local import LocalFarm
 
 # For each model, its calls: a function, and the sizes of each argument's dynamic dimensions.
 CALLS = {
-    "minilm-l6": [f"main_graph:{each}" for each in ["1x1", "1x7", "1x17", "1x32", "1x40", "1x113", "4x128", "1x512"]],
+    "minilm-l6": [
+        f"main_graph:{each}" for each in ["1x1", "1x7", "1x17", "1x32", "1x40", "1x113", "4x128", "1x512"]
+    ],
     "resnet50": ["main_graph:1", "main_graph:3", "main_graph:8"],
     "distilgpt2-kv": ["prefill:40", "decode:40"],
 }
@@ -50,7 +52,8 @@ class Cost(NamedTuple):
     amount: float
     # Of the first call, which includes the driver's own compile.
     first_seconds: float
-    difference: float
+    # From the reference.
+    agreement: Agreement
 
 
 @lru_cache(len(ARMS))
@@ -62,17 +65,15 @@ def cost(module: bytes, report: Report, weights: Weights, function: str, argumen
     device, start = open_device(report), time.perf_counter()
     call = loaded(module, device, weights).bind(function, *arguments)
     device.take_kernel_counts()
-    difference, fault, _ = agreement(expected, call.results())
+    agreed = agreement(expected, call.results())
     first = time.perf_counter() - start
-    if fault:
-        sys.exit(f"{function}: {fault}")
     if device.emulator:
         instructions = sum(int(each["instructions"]) for each in device.take_kernel_counts())
-        return Cost(instructions, first, difference)
+        return Cost(instructions, first, agreed)
     times: list[float] = []
     while len(times) < 5 and sum(times) < ENOUGH_SECONDS:
         times.append(seconds(call))
-    return Cost(min(times), first, difference)
+    return Cost(min(times), first, agreed)
 
 
 def arguments_for(report: Report, call: str) -> tuple[str, list[Value]]:
@@ -86,7 +87,9 @@ def arguments_for(report: Report, call: str) -> tuple[str, list[Value]]:
 def measure(model: str, calls: Sequence[str], options: argparse.Namespace) -> Iterator[dict[str, Cost]]:
     source, target = next(options.corpus.glob(f"*/{model}.mlir")).read_bytes(), options.target
     with LocalFarm() as farm:
-        result = builds.with_farm(farm, source, target, pipeline=options.pipeline, hints=options.hint, flags=options.flag)
+        result = builds.with_farm(
+            farm, source, target, pipeline=options.pipeline, hints=options.hint, flags=options.flag
+        )
     report, weights = result.report, Weights(result.report.parameters)
     reference = Reference(compile_reference(source), weights)
     needs_flag = parse_target(target).backend == SPIRV and b"scaled_dot_product_attention" in source
@@ -116,22 +119,29 @@ def main() -> None:
     parser.add_argument("--pipeline", default="", help="the farm's")
     parser.add_argument("--hint", action="append", help="for the farm")
     parser.add_argument("--flag", action="append", help="for the farm")
-    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep IREE's modules here, and reuse them")
+    parser.add_argument(
+        "--keep", type=Path, metavar="FOLDER", help="keep IREE's modules here, and reuse them"
+    )
     options = parser.parse_args()
     # With one thread, the time of a CPU driver is steady.
     os.environ["LP_NUM_THREADS"] = "1"
+    is_wrong = False
     for model in options.model or CALLS:
         calls, ratios = options.call or CALLS[model], {arm: [] for arm in ARMS[1:]}
         for call, costs in zip(calls, measure(model, calls, options), strict=True):
-            for arm, (amount, first, difference) in costs.items():
-                line = f"{model} {call} {arm}: {amount:,.4g} (first call {first:.1f} s, off by {difference:.1e})"
+            for arm, (amount, first, (difference, fault, _)) in costs.items():
+                line = (
+                    f"{model} {call} {arm}: {amount:,.4g} (first call {first:.1f} s, off by {difference:.1e})"
+                )
                 if arm != "farm" and "farm" in costs:
                     ratios[arm].append(costs["farm"].amount / amount)
                     line += f"; farm over {arm} {ratios[arm][-1]:.3f}"
-                print(line, flush=True)
+                print(line + f"; WRONG: {fault}" * bool(fault), flush=True)
+                is_wrong |= bool(fault)
         for arm, found in ratios.items():
             if found:
                 print(f"{model}, farm over {arm}: geometric mean {statistics.geometric_mean(found):.3f}")
+    sys.exit(is_wrong)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Compiles a model with the farm, and with stock IREE both as it is and for one shape."""
 
 import hashlib
+import operator
 import os
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from hintfarm_core.targets import parse_target
 from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_MODULE, Content
 from hintfarm_core.v1.compile_pb2 import CompileOptions, CompileRequest, TargetResult
 from hintfarm_pipelines.iree.flags import target_flags
-from hintfarm_pipelines.iree.operations import children, descendants, symbol
+from hintfarm_pipelines.iree.operations import children, descendants, symbol, terminator
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_workers.local import LocalFarm
 
@@ -54,7 +55,7 @@ def with_iree(source: bytes, target: str, flags: Sequence[str] = (), kept: Path 
     if kept and (kept / key).exists():
         return Native((kept / key).read_bytes(), 0)
     start = children_seconds()
-    module = subprocess.run(command, input=source, stdout=subprocess.PIPE, check=True).stdout
+    module = subprocess.run(command, input=source, capture_output=True, check=True).stdout
     if kept:
         kept.mkdir(parents=True, exist_ok=True)
         (kept / key).write_bytes(module)
@@ -69,17 +70,45 @@ def for_one_shape(source: bytes, function: str, shapes: Sequence[Sequence[int]])
             if symbol(each) != function and "sym_visibility" not in each.attributes:
                 each.erase()
         (entry,) = (each for each in children(module, "func.func") if symbol(each) == function)
-        for name in ("torch.bind_symbolic_shape", "torch.symbolic_int"):
-            for each in descendants(entry, {name}):
-                each.erase()
         block = entry.regions[0].blocks[0]
-        for argument, shape in zip(block.arguments, shapes, strict=True):
-            dynamic, element = argument.type, str(argument.type).rpartition(",")[2]
-            start = ir.InsertionPoint.at_block_begin(block)
-            cast = ir.Operation.create("torch.tensor_static_info_cast", [dynamic], [argument], ip=start)
-            argument.replace_all_uses_except(cast.result, cast)
-            argument.set_type(ir.Type.parse(f"{str(dynamic).partition('<')[0]}<{list(shape)},{element}"))
-        results = entry.attributes["function_type"].value.results
+        if not _bind_sizes(entry, dict(zip(block.arguments, shapes, strict=True))):
+            for argument, shape in zip(block.arguments, shapes, strict=True):
+                start = ir.InsertionPoint.at_block_begin(block)
+                cast = ir.Operation.create(
+                    "torch.tensor_static_info_cast", [argument.type], [argument], ip=start
+                )
+                argument.replace_all_uses_except(cast.result, cast)
+                _reshape(argument, shape)
+        results = [each.type for each in terminator(block).operands]
         signature = ir.FunctionType.get(list(block.arguments.types), results)
         entry.attributes["function_type"] = ir.TypeAttr.get(signature)
         return str(module).encode()
+
+
+def _bind_sizes(function: ir.Operation, shapes: dict[ir.Value, Sequence[int]]) -> bool:
+    """Give each value the shape that `torch.export` states for it, if it states any."""
+    bindings, sizes = descendants(function, {"torch.bind_symbolic_shape"}), {}
+    for binding in bindings:
+        value, *symbols = binding.operands
+        expressions = binding.attributes["shape_expressions"].value.results
+        for expression, size in zip(expressions, shapes.get(value, ()), strict=False):
+            if isinstance(expression, ir.AffineSymbolExpr):
+                sizes[symbols[expression.position]] = size
+        _reshape(value, [_evaluate(each, [sizes[symbol] for symbol in symbols]) for each in expressions])
+    for each in (*bindings, *descendants(function, {"torch.symbolic_int"})):
+        each.erase()
+    return bool(bindings)
+
+
+def _evaluate(expression: ir.AffineExpr, symbols: Sequence[int]) -> int:
+    if isinstance(expression, ir.AffineSymbolExpr):
+        return symbols[expression.position]
+    if isinstance(expression, ir.AffineConstantExpr):
+        return expression.value
+    combine = {ir.AffineAddExpr: operator.add, ir.AffineMulExpr: operator.mul}[type(expression)]
+    return combine(_evaluate(expression.lhs, symbols), _evaluate(expression.rhs, symbols))
+
+
+def _reshape(value: ir.Value, shape: Sequence[int]) -> None:
+    kind, element = str(value.type).partition("<")[0], str(value.type).rpartition(",")[2]
+    value.set_type(ir.Type.parse(f"{kind}<{list(shape)},{element}"))

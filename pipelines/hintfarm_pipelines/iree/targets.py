@@ -42,7 +42,9 @@ def identity(target: ir.Attribute) -> tuple[str, str]:
 
 def is_discrete_gpu(target: ir.Attribute) -> bool:
     """Say whether a Vulkan target is one of AMD's or NVIDIA's."""
-    return identity(target)[1].startswith(("gfx", "rdna", "sm_", "pascal", "volta", "turing", "ampere", "ada"))
+    return identity(target)[1].startswith(
+        ("gfx", "rdna", "sm_", "pascal", "volta", "turing", "ampere", "ada")
+    )
 
 
 def limits(target: ir.Attribute) -> iree_gpu.TargetInfo:

@@ -48,7 +48,9 @@ def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
         return stages.compile_build(source)
     error = StepError(failure.kind, failure.message, failure.diagnostics)
     if fast_paths.FAST_PATHS in tried:
-        error.failure.message += f". The fast paths failed too: {tried[fast_paths.FAST_PATHS].failure.message}"
+        error.failure.message += (
+            f". The fast paths failed too: {tried[fast_paths.FAST_PATHS].failure.message}"
+        )
     elif cause := causes.find(failure.message, target):
         error.failure.message += f". {cause}"
     error.failure.reproduce = workspace.reproduce

@@ -127,8 +127,10 @@ def _bind_scalar_load(data: _Data, instruction: Instruction, _: Chip) -> Step:
 
     def step(waves: Waves) -> None:
         addresses = read_base(waves) + read_offset(waves) + instruction.number("offset") & -min(data.size, 4)
+        # LLVM widens an aligned scalar load past the end of a buffer, where it cannot fault.
+        checked = data.size if (addresses % data.size).any() else 1
         values = _gather(
-            waves, addressing.in_memory(waves, addresses, None, data.size), data.size, data.element
+            waves, addressing.in_memory(waves, addresses, None, checked), data.size, data.element
         )
         for place in range(values.shape[-1]):
             waves.set_scalar(first + place, values[..., place].astype(np.uint32))

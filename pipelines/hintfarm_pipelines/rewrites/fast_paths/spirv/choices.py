@@ -34,7 +34,9 @@ def tile_paths(nest: Nest, is_discrete: bool) -> list[Path]:
     if not nest.reductions:
         return [_elementwise(nest)]
     found = roles(nest)
-    return _contraction(nest, found, is_discrete) if found.rows else _reduction(nest, found.columns, is_discrete)
+    return (
+        _contraction(nest, found, is_discrete) if found.rows else _reduction(nest, found.columns, is_discrete)
+    )
 
 
 def _path(nest: Nest, name: str, schedule: Schedule, condition: Below | None = None) -> Path:
@@ -66,7 +68,14 @@ def _contraction(nest: Nest, found: Roles, is_discrete: bool) -> list[Path]:
     if is_discrete and (lanes := _lanes(nest, _BAND, 32)) > 1:
         across = _across_threads(nest, found.columns, WIDTH)
         split = low._replace(columns=across, band=_band(across), lanes=lanes, lanes_are_adjacent=False)
-        paths.append(_path(nest, f"{_name(split)}, with the sum split {lanes} ways", split, Below(_size(nest.outer), _FEW_RESULTS, "results")))
+        paths.append(
+            _path(
+                nest,
+                f"{_name(split)}, with the sum split {lanes} ways",
+                split,
+                Below(_size(nest.outer), _FEW_RESULTS, "results"),
+            )
+        )
     else:
         paths.append(_path(nest, _name(low), low, Below(rows, _ENOUGH_ROWS, "rows")))
     return [*paths, _path(nest, _name(high), high)]

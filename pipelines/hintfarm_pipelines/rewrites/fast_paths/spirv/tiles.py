@@ -59,7 +59,9 @@ class _Thread:
         # A barrier must not stand under a condition that differs between threads.
         early, late = (tile.conditions, []) if self._schedule.lanes == 1 else ([], tile.conditions)
         with self._builder.when(early):
-            results = [each for one in self._nest.reductions for each in self._reduce(one, positions_of(tile.parts))]
+            rows = positions_of(self._schedule.rows.tile_at(tile.row))
+            positions = [row | each for row in rows for each in positions_of(tile.one_row)]
+            results = [each for one in self._nest.reductions for each in self._reduce(one, positions)]
             with self._builder.when(late):
                 if self._schedule.rows.is_compact:
                     self._store_rows(tile, results)
