@@ -11,21 +11,22 @@ from hintfarm_runtime.program import Program
 
 
 @cache
-def _device():
-    return runtime.get_device("vulkan")
+def device():
+    return Device("llvmpipe", runtime.get_device("vulkan"))
 
 
-def load(module, device=None):
+def load(module):
     """Load a vmfb's bytes, or a TargetResult's, and give `call(*arguments, function="main")`.
 
-    A call returns a NumPy array, or a tuple of them. A broken hint raises ValueError. `device` is a
-    HalDevice to use in place of the Vulkan one.
+    A call returns a NumPy array, or a tuple of them. A broken hint raises ValueError.
     """
     if not isinstance(module, bytes):
         assert not module.HasField("failure"), module.failure
         module = next(each.data for each in module.artifacts if each.kind == ARTIFACT_KIND_MODULE)
-    program = Program(module, Device("test", device or _device()))
+    return caller(Program(module, device()))
 
+
+def caller(program):
     def call(*arguments, function="main"):
         results = [np.asarray(each) for each in program.call(function, *arguments)]
         return results[0] if len(results) == 1 else tuple(results)

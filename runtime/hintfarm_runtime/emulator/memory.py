@@ -12,10 +12,9 @@ from hintfarm_runtime.emulator.errors import EmulatorError
 ALIGNMENT = 256
 # Unused bytes follow each allocation, so an access that runs off its end does not land in the next one.
 _GAP = 4096
-_DEFAULT_SIZE = 16 << 30
+_DEFAULT_SIZE = 2**30
 # Addresses cross a multiple of 2**32 early, so a kernel that drops a carry goes wrong.
 _DEFAULT_BASE = (0x7F01 << 32) - (1 << 16)
-_NO_RESERVE = 0x4000
 
 
 class Memory:
@@ -23,7 +22,7 @@ class Memory:
 
     def __init__(self, buffer: Any = None, base: int = _DEFAULT_BASE) -> None:
         if buffer is None:
-            buffer = mmap.mmap(-1, _DEFAULT_SIZE, mmap.MAP_PRIVATE | _NO_RESERVE)
+            buffer = mmap.mmap(-1, _DEFAULT_SIZE)
         self.base = base
         self.bytes: NDArray[np.uint8] = np.frombuffer(buffer, np.uint8)
         self._starts: list[int] = []

@@ -6,7 +6,7 @@ import pytest
 
 from tests.pipelines.types import tables
 from tests.pipelines.types.tables import FLOATS, to_codes, to_values, width
-from tests.support import vulkan
+from tests.support import devices
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -105,7 +105,7 @@ def check(compile_local, target, type_, cases, codes):
     results = []
     for first in range(0, len(cases), CASES_IN_A_KERNEL):
         source = tables.program([type_] * len(codes), cases[first : first + CASES_IN_A_KERNEL], len(codes[0]))
-        results += vulkan.run(compile_local(source, target), *(tables.pack(each, type_) for each in codes))
+        results += devices.load(compile_local(source, target))(*(tables.pack(each, type_) for each in codes))
     operands = [to_values(each, type_) if type_ in FLOATS else each for each in codes]
     normal = ~np.any([is_flushed(each) for each in operands], axis=0)
     faults = []

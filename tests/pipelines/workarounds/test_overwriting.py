@@ -4,9 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from iree import runtime
 
-from hintfarm_runtime.devices import Device
 from hintfarm_runtime.program import Program
 from hintfarm_runtime.transfer import to_host
 from tests.pipelines.program.sources import FAULTS, vmfb
@@ -64,7 +62,7 @@ OUTPUTS = {
 @pytest.fixture(scope="module")
 def program(compile_local):
     module = vmfb(compile_local(Path(__file__).with_name("overwriting.mlir"), "vulkan"))
-    return Program(module, Device("test", runtime.get_device("vulkan")))
+    return Program(module, vulkan.device())
 
 
 def check(returned, expected):

@@ -7,9 +7,17 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+import ml_dtypes
 import numpy as np
 
-DTYPES = {"f32": np.float32, "f16": np.float16, "i32": np.int32, "i8": np.int8, "i1": np.bool_}
+DTYPES = {
+    "f32": np.float32,
+    "bf16": ml_dtypes.bfloat16,
+    "f16": np.float16,
+    "i32": np.int32,
+    "i8": np.int8,
+    "i1": np.bool_,
+}
 MULTIPLY_ADD = "%p = arith.mulf %a, %b : f32\n%new = arith.addf %old, %p : f32"
 
 
@@ -67,7 +75,7 @@ class Function:
         return self.add(letters, element, f"tensor.empty({sizes}) : $")
 
     def filled(self, letters, element="f32", value=None):
-        zero = "0.0" if element.startswith("f") else "0"
+        zero = "0.0" if "f" in element else "0"
         scalar = self.add("", element, f"arith.constant {value or zero} : {element}").name
         empty = self.empty(letters, element).name
         return self.add(letters, element, f"linalg.fill ins({scalar} : {element}) outs({empty} : $) -> $")
@@ -122,7 +130,7 @@ def module_of(cases):
 def contraction(formula, *calls, element="f32", sums="f32", **static):
     function, (left, right, result) = Function(**static), re.split(",|->", formula)
     inputs = [function.argument(each, element) for each in (left, right)]
-    widen, kind = ("arith.extf", "f") if element.startswith("f") else ("arith.extsi", "i")
+    widen, kind = ("arith.extf", "f") if "f" in element else ("arith.extsi", "i")
     casts = "".join(f"%w{each} = {widen} %{each} : {element} to {sums}\n" for each in "ab")
     casts, factors = ("", "%a, %b") if element == sums else (casts, "%wa, %wb")
     body = f"{casts}%p = arith.mul{kind} {factors} : {sums}\n%new = arith.add{kind} %old, %p : {sums}"

@@ -1,0 +1,65 @@
+"""Which paths a kernel gets, what the report says of them, and how a raw one is launched."""
+
+import numpy as np
+import pytest
+
+from tests.pipelines.fast_paths import cases as make
+from tests.pipelines.kernel.handwritten import only_kernel
+from tests.pipelines.program.sources import MATMUL
+from tests.support import devices
+
+
+@pytest.mark.parametrize(
+    ("hints", "paths"),
+    [
+        ([], {"one row": "rows < 2", "8x2 tiles": "rows < 64", "16x2 tiles": "any other"}),
+        (["dim0=2..63"], {"8x2 tiles": "any"}),
+        (["dim0=%32"], {"8x2 tiles": "rows < 64", "16x2 tiles": "any other"}),
+        (["dim0=64.."], {"16x2 tiles": "any"}),
+    ],
+)
+def test_a_path_that_the_hints_rule_out_is_left_out(compile_local, hints, paths):
+    kernel = only_kernel(compile_local(MATMUL, "vulkan", hints=hints))
+    assert {each.name: each.sizes for each in kernel.paths} == paths
+
+
+def test_stock_has_no_fast_path(compile_local):
+    kernel = only_kernel(compile_local(MATMUL, "gfx942", pipeline="stock"))
+    assert (kernel.configuration, list(kernel.paths), kernel.instructions.matrix) == ("IREE", [], 0)
+
+
+def test_a_kernel_that_has_none_is_irees_and_the_report_says_why(compile_local):
+    source = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
+      %y = iree_linalg_ext.sort dimension(0) ins(%x : tensor<?xf32>) outs(%x : tensor<?xf32>) {
+      ^bb0(%a: f32, %b: f32):
+        %less = arith.cmpf olt, %a, %b : f32
+        iree_linalg_ext.yield %less : i1
+      } -> tensor<?xf32>
+      return %y : tensor<?xf32>
+    }"""
+    result = compile_local(source, "vulkan")
+    kernel = only_kernel(result)
+    assert kernel.configuration == "IREE"
+    assert [(each.name, each.reason) for each in kernel.rejected] == [
+        ("fast paths", "there is none for iree_linalg_ext.sort")
+    ]
+    assert devices.load(result)(np.float32([3, 1, 2])).tolist() == [1, 2, 3]
+
+
+def test_a_raw_kernel_keeps_the_launch_contract_of_irees(compile_local):
+    fast, stock = (
+        compile_local(MATMUL, "gfx942", pipeline=each, hints=["dim0=1..9000"]) for each in ("ranges", "stock")
+    )
+    assert (
+        len(
+            {(each.name, each.constant_count, len(each.bindings)) for each in map(only_kernel, (fast, stock))}
+        )
+        == 1
+    )
+    case, instructions = make.contraction("mk,kn->mn", k=256, n=128), []
+    for result, rows in [(stock, 17), (fast, 17), (fast, 1), (fast, 353), (fast, 8129)]:
+        left, right = case.inputs({"m": rows})
+        (_, _, out), counts = devices.launch_raw(result, [left, right, np.zeros((rows, 128), "f")], [rows])
+        np.testing.assert_array_equal(out.reshape(rows, 128), left @ right)
+        instructions.append(counts.instructions)
+    assert instructions[1] * 10 < instructions[0]

@@ -1,0 +1,143 @@
+"""Inputs for which stock IREE, or an earlier hintfarm, gave a wrong result or none. Each has its right value."""
+
+import numpy as np
+import pytest
+
+from hintfarm import workgroup_count
+from hintfarm.v1.compile_pb2 import FAILURE_KIND_CRASH
+from hintfarm_pipelines.binaries import spirv
+from hintfarm_runtime.errors import NotRunError
+from tests.pipelines.fast_paths import cases as make
+from tests.pipelines.kernel.handwritten import artifact, codes, only_kernel
+from tests.pipelines.program.sources import DISPATCH, FAULTS, MATMUL
+from tests.support import devices
+
+BYTES = np.int8([-1, 1, 0, -128, 127, 3, -2, 16])
+ROWS = np.arange(6, dtype=np.float32).reshape(2, 3)
+# By file: the function, its arguments and its results.
+VALUES = {
+    "wrong_narrow_bit_counts": (
+        "main",
+        [BYTES],
+        ([8, 1, 0, 1, 7, 2, 7, 1], [0, 7, 8, 0, 1, 6, 0, 3], [255, 1, 0, 128, 127, 3, 254, 16]),
+    ),
+    "wrong_partial_word": ("main", [], [1, 2, 3, 4, 5, 6, 7, 1, 2, 3, 4, 5]),
+    "wrong_half_rounding": ("main", [np.float32([2049, 70000, 0.1, 1])], np.float16([2048, np.inf, 0.1, 1])),
+    "wrong_argument_overwritten": ("main", [ROWS, np.float32([10, 20])], ([13, 32], [10, 20])),
+    "empty_dimension": ("append", [np.zeros((2, 0), np.float32), ROWS], ROWS),
+    "workgroup_chosen_too_large": (
+        "main",
+        [np.zeros((8, 8, 1, 2, 2, 4), np.float32)],
+        np.zeros((1, 12, 12, 4)),
+    ),
+    "half_accumulator": (
+        "main",
+        [np.ones((64, 64), np.float16), np.full((64, 64), 0.5, np.float16)],
+        np.full((64, 64), 32),
+    ),
+}
+EXPECT_ASSUME = 5629
+ONE_WIDE_WORKGROUP = """
+#wide = #iree_codegen.compilation_info<
+  lowering_config = #iree_codegen.lowering_config<tile_sizes = [[2048], [1]]>,
+  translation_info = #iree_codegen.translation_info<
+    pipeline = #iree_gpu.spirv_pipeline<BaseDistribute> workgroup_size = [2048, 1, 1]>>
+func.func @main(%x: tensor<2048xf32>) -> tensor<2048xf32> {
+  %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+      outs(%x : tensor<2048xf32>) attrs = {compilation_info = #wide} {
+  ^bb0(%old: f32):
+    %new = arith.addf %old, %old : f32
+    linalg.yield %new : f32
+  } -> tensor<2048xf32>
+  return %y : tensor<2048xf32>
+}"""
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [*((each, "vulkan") for each in list(VALUES)[:-1]), *((each, "gfx942") for each in VALUES)],
+)
+def test_a_known_fault_gives_its_right_value(compile_local, name, target):
+    function, arguments, expected = VALUES[name]
+    result = compile_local(FAULTS / f"{name}.mlir", target)
+    np.testing.assert_array_equal(devices.load(result)(*arguments, function=function), expected)
+    assert {each for kernel in result.report.kernels for each in codes(kernel)} <= {"scalarized-extension"}
+
+
+@pytest.mark.parametrize("target", ["gfx942", "gfx90a"])
+def test_an_f16_sum_is_made_in_f32_on_the_matrix_cores_and_rounded_once(compile_local, target):
+    result = compile_local(FAULTS / "half_accumulator.mlir", target)
+    assert only_kernel(result).instructions.matrix
+    # In f16, each further 1 would be lost beside 2048.
+    left = np.ones((64, 64), np.float16)
+    left[:, 0] = 2048
+    assert (devices.load(result)(left, np.ones_like(left)) == np.float16(2048 + 63)).all()
+
+
+@pytest.mark.parametrize(
+    ("constant", "stored"), [(0xFFFFFFFC, 111), (2**31, 111), (2**31 - 4, 222), (0, 222)]
+)
+def test_a_constant_keeps_its_sign_through_a_round_trip(compile_local, constant, stored):
+    result = compile_local(FAULTS / "wrong_signed_round_trip.mlir", "gfx942")
+    (out,), _ = devices.launch_raw(result, [np.zeros(64, np.int32)], [constant])
+    assert out[0] == stored
+
+
+@pytest.mark.parametrize("hints", [[], ["dim0=20000000"], ["dim0=1..30000000"]])
+def test_a_launch_keeps_to_the_limit_on_workgroups(compile_local, hints):
+    source = (FAULTS / "workgroup_count_past_limit.mlir").read_text()
+    source = source.replace("20000000", "?") if hints else source
+    x = np.arange(20_000_000, dtype=np.float32)
+    # The validation layer fails the test for a launch past the limit.
+    np.testing.assert_array_equal(devices.load(compile_local(source, "vulkan", hints=hints))(x), x + x)
+
+
+@pytest.mark.parametrize("target", ["vulkan-rdna3", "vulkan-ampere"])
+def test_a_module_refuses_a_device_with_other_subgroups(compile_local, target):
+    case = make.reduction("mn->m", "arith.addf %old, %a", None, m=4, n=4096)
+    result = compile_local(make.module_of({"main": case}), target)
+    assert only_kernel(result).subgroup_size in (32, 64)
+    with pytest.raises(NotRunError, match="subgroup"):
+        devices.load(result)
+
+
+def test_a_module_refuses_a_device_whose_workgroups_are_too_small(compile_local):
+    with pytest.raises(NotRunError, match="lacks workgroups of 2048 threads"):
+        devices.load(compile_local(ONE_WIDE_WORKGROUP, "vulkan+subgroup8+threads2048"))
+
+
+def test_only_the_raw_kernel_of_an_assume_target_has_assumptions(compile_local):
+    result = compile_local(MATMUL, "vulkan+assume", hints=["dim0=32..4096%32"])
+    with spirv.reading(artifact(result, ".spv")) as module:
+        assert EXPECT_ASSUME in module.capabilities()
+    # The validation layer fails the test if the module has them too.
+    left, right = np.ones((32, 256), np.float32), np.ones((256, 128), np.float32)
+    assert (devices.load(result)(left, right) == 256).all()
+
+
+@pytest.mark.parametrize("pipeline", ["ranges", "stock"])
+def test_a_hint_of_one_value_on_a_dispatch_compiles(compile_local, pipeline):
+    result, x = (
+        compile_local(DISPATCH, "gfx942", hints=["const0=1024"], pipeline=pipeline),
+        np.arange(1024, dtype="f"),
+    )
+    (_, y), _ = devices.launch_raw(result, [x, np.zeros_like(x)], [1024])
+    np.testing.assert_array_equal(y, 2 * x)
+
+
+def test_a_crash_comes_with_the_error_before_it(compile_local):
+    failure = compile_local(FAULTS / "crash_torch_i8_cast.mlir", "gfx942").failure
+    assert failure.kind == FAILURE_KIND_CRASH
+    assert "SIGSEGV" in failure.message
+    assert failure.diagnostics[0].position.line and failure.diagnostics[0].message[:40] in failure.message
+
+
+def test_an_export_gets_no_hint_of_one_whose_name_begins_its_own(compile_local):
+    head, _, rest = DISPATCH.partition("  hal.executable.export")
+    export, _, function = rest.partition("  builtin.module {\n")
+    export, function = f"hal.executable.export{export}", function.rpartition("  }\n}")[0]
+    other = function.replace("@double", "@double_0").replace("umin = 64, umax = 65536, udiv = 64", "umin = 1")
+    exports = export + export.replace("@double ordinal(0)", "@double_0 ordinal(1)")
+    kernels = compile_local(f"{head}{exports}builtin.module {{{function}{other}}}}}", "gfx942").report.kernels
+    assert [kernel.hints[0].range.multiple for kernel in kernels] == [64, 1]
+    assert workgroup_count(kernels[1], [3])[0]
