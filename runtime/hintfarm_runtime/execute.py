@@ -33,11 +33,6 @@ def main(module: Module, invocation: Invocation, settings: RunSettings) -> Execu
     if not module.data:
         raise NotRunError("the source is a dispatch, which has no function to call; give the whole program")
     function = _choose_function(report, invocation.function)
-    if len(invocation.outputs) > len(function.results):
-        raise RequestError(
-            f"--output is given {len(invocation.outputs)} times, and {function.name} has {len(function.results)}"
-            f" result{'s' * (len(function.results) != 1)}"
-        )
     is_given = invocation.inputs or not function.arguments
     given = read_arguments(invocation.inputs, function) if is_given else None
     device = find_device(report, settings.device)
@@ -49,7 +44,8 @@ def main(module: Module, invocation: Invocation, settings: RunSettings) -> Execu
         _call_at_edges(caller, Edges(function, Promises([report], settings.at)))
     else:
         caller.call(given)
-    _write(caller.results, invocation.outputs)
+    if caller.results:
+        _write(caller.results, invocation.outputs)
     notes = [MADE_UP] * weights.made_up + caller.notes
     return Execution(function.name, device.name, device.emulator is not None, notes, caller.outcomes)
 
@@ -124,5 +120,7 @@ def _call_at_edges(caller: _Caller, edges: Edges) -> None:
 
 
 def _write(results: Sequence[Value], paths: Sequence[Path]) -> None:
+    if len(paths) > len(results):
+        raise RequestError(f"--output is given {len(paths)} times, and the call returned {len(results)}")
     for result, path in zip(results, paths, strict=False):
         write_atomically(path, to_npy(result))

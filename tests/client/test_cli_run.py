@@ -43,18 +43,15 @@ def test_with_no_input_it_runs_at_the_edges_of_the_hints(run):
 
 
 def test_a_difference_exits_with_1_and_gives_the_worst_element(run):
-    done = run(
-        FAULTS / "wrong_index_narrowing.mlir",
-        "-t",
-        "vulkan",
-        "--input",
-        "4xi32=0",
-        "--check",
-        "--pipeline",
-        "stock",
-    )
-    assert done.returncode == 1
-    assert "result 0 differs in 2 of 4 values; at [2] it has 0, and the reference 4" in done.stderr
+    source = """func.func @relu(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %zero = arith.constant dense<0.0> : tensor<4xf32>
+      %y = arith.maximumf %x, %zero : tensor<4xf32>
+      return %y : tensor<4xf32>
+    }"""
+    arguments = "-", "-t", "gfx942", "--input", "4xf32=1,-1,nan,2", "--check"
+    stock, ranges = (run(*arguments, "--pipeline", each, stdin=source) for each in ("stock", "ranges"))
+    assert (stock.returncode, ranges.returncode) == (1, 0)
+    assert "result 0 differs in 1 of 4 values; at [2] it has 0, and the reference nan" in stock.stderr
 
 
 def test_a_call_that_breaks_a_hint_exits_with_1_and_names_it(run):

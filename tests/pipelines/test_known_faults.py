@@ -141,3 +141,16 @@ def test_an_export_gets_no_hint_of_one_whose_name_begins_its_own(compile_local):
     kernels = compile_local(f"{head}{exports}builtin.module {{{function}{other}}}}}", "gfx942").report.kernels
     assert [kernel.hints[0].range.multiple for kernel in kernels] == [64, 1]
     assert workgroup_count(kernels[1], [3])[0]
+
+
+@pytest.mark.parametrize("target", ["vulkan", "gfx942", "gfx1100"])
+def test_a_maximum_over_a_nan_is_nan(compile_local, target):
+    cases = {
+        name: make.reduction("mn->m", "arith.maximumf %old, %a", None, **sizes)
+        for name, sizes in {"short": {"m": 3, "n": 8}, "long": {"m": 3, "n": 2048}, "dynamic": {}}.items()
+    }
+    call = devices.load(compile_local(make.module_of(cases), target))
+    for name, length in {"short": 8, "long": 2048, "dynamic": 301}.items():
+        rows = np.full((3, length), 5, np.float32)
+        rows[1, 5] = np.nan
+        np.testing.assert_array_equal(call(rows, function=name), [5, np.nan, 5], err_msg=name)

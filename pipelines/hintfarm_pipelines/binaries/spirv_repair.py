@@ -4,6 +4,7 @@ Each repair acts only on a module that breaks the rule that it restores, so a va
 """
 
 from hintfarm_pipelines.binaries import spirv
+from hintfarm_pipelines.binaries.spirv_matrix_operands import multiply_narrow_matrices
 from hintfarm_pipelines.binaries.spirv_memory_model import adopt_vulkan_memory_model
 
 _WRAP_DECORATIONS = (spirv.NO_SIGNED_WRAP, spirv.NO_UNSIGNED_WRAP)
@@ -11,7 +12,9 @@ _WRAP_DECORATIONS = (spirv.NO_SIGNED_WRAP, spirv.NO_UNSIGNED_WRAP)
 
 def repair(binary: bytes) -> bytes:
     with spirv.reading(binary) as module:
-        changes = [each(module) for each in (_raise_version, adopt_vulkan_memory_model)]
+        changes = [
+            each(module) for each in (_raise_version, adopt_vulkan_memory_model, multiply_narrow_matrices)
+        ]
         return module.to_bytes() if any(changes) else binary
 
 

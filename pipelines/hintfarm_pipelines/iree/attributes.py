@@ -90,6 +90,25 @@ def lowering_config(levels: list[list[int]]) -> ir.Attribute:
     return ir.Attribute.parse(f"#iree_codegen.lowering_config<tile_sizes = {levels}>")
 
 
+def reduction_kind(reduction: ir.Operation) -> str:
+    """Name how a `vector.reduction` or a `gpu.subgroup_reduce` combines, as in `add` or `maximumf`."""
+    return str(reduction.attributes[_kind_name(reduction)]).replace(" ", "<").rpartition("<")[2].rstrip(">")
+
+
+def set_reduction_kind(reduction: ir.Operation, kind: str) -> None:
+    spelling = str(reduction.attributes[_kind_name(reduction)]).replace(reduction_kind(reduction), kind)
+    reduction.attributes[_kind_name(reduction)] = ir.Attribute.parse(spelling)
+
+
+def _kind_name(reduction: ir.Operation) -> str:
+    return "kind" if reduction.name == "vector.reduction" else "op"
+
+
+def ignores_nans(operation: ir.Operation) -> bool:
+    flags = parameters(operation.attributes["fastmath"]) if "fastmath" in operation.attributes else []
+    return not {"nnan", "fast"}.isdisjoint(",".join(flags).split(","))
+
+
 def read_layout(export: ir.Operation) -> tuple[int, list[bool]]:
     """Return an export's number of push constants, and for each binding whether it is read-only."""
     head, *bindings = str(export.attributes["layout"]).split("#hal.pipeline.binding<")

@@ -37,6 +37,7 @@ _TO_LOOPS: _Stages = {
 _TO_BINARY: _Stages = {
     "ranges": (hints.use_hints,),
     "translate": (
+        lowering.spell_out_floats,
         narrow_types.legalize,
         lowering.lower_to_target,
         workgroup.check_exports,

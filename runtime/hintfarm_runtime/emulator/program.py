@@ -35,6 +35,8 @@ _WITHOUT_EFFECT = re.compile(
     r"(s_nop|v_nop|s_wait\w+|s_delay_alu|s_clause|s_sleep|s_setprio|s_set_inst_prefetch_distance|s_denorm_mode"
     r"|s_barrier_signal|buffer_(inv|invl2|wbl2|wbinvl1_vol|gl[01]_inv)|global_(inv|wb)|s_dcache_inv)\b"
     r"|s_sendmsg sendmsg\(MSG_DEALLOC_VGPRS\)|s_setreg\w+ hwreg\(HW_REG_MODE, 4, 2\)"
+    # These choose to round to the nearest, which is the only way that it knows.
+    r"|s_round_mode 0x0$|s_setreg_imm32_b32 hwreg\(HW_REG_MODE, [02], [24]\), 0$"
 )
 _VECTOR_REGISTER = re.compile(r"\b([va])(?:\[\d+:)?(\d+)")
 

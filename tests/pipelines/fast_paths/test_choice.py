@@ -30,20 +30,22 @@ def test_stock_has_no_fast_path(compile_local):
 
 def test_a_kernel_that_has_none_is_irees_and_the_report_says_why(compile_local):
     source = """func.func @main(%x: tensor<?xf32>) -> tensor<?xf32> {
-      %y = iree_linalg_ext.sort dimension(0) ins(%x : tensor<?xf32>) outs(%x : tensor<?xf32>) {
+      %zero = arith.constant dense<0.0> : tensor<f32>
+      %y:2 = iree_linalg_ext.scan dimension(0) inclusive(true)
+          ins(%x : tensor<?xf32>) outs(%x, %zero : tensor<?xf32>, tensor<f32>) {
       ^bb0(%a: f32, %b: f32):
-        %less = arith.cmpf olt, %a, %b : f32
-        iree_linalg_ext.yield %less : i1
-      } -> tensor<?xf32>
-      return %y : tensor<?xf32>
+        %sum = arith.addf %a, %b : f32
+        iree_linalg_ext.yield %sum : f32
+      } -> tensor<?xf32>, tensor<f32>
+      return %y#0 : tensor<?xf32>
     }"""
     result = compile_local(source, "vulkan")
     kernel = only_kernel(result)
     assert kernel.configuration == "IREE"
     assert [(each.name, each.reason) for each in kernel.rejected] == [
-        ("fast paths", "there is none for iree_linalg_ext.sort")
+        ("fast paths", "there is none for iree_linalg_ext.scan")
     ]
-    assert devices.load(result)(np.float32([3, 1, 2])).tolist() == [1, 2, 3]
+    assert devices.load(result)(np.float32([3, 1, 2])).tolist() == [3, 4, 6]
 
 
 def test_a_raw_kernel_keeps_the_launch_contract_of_irees(compile_local):

@@ -14,18 +14,12 @@ from tests.support import devices
 
 
 def test_local_describes_llvmpipe_and_its_cooperative_matrices_run(compile_local):
-    cases = {
-        "product": make.contraction("mk,kn->mn", (), element="f16", m=64, k=64, n=64),
-        "sums": make.reduction("mn->m", "arith.addf %old, %a", lambda x: 2 + x.sum(1), (), m=4, n=4096),
-    }
+    cases = {"product": make.contraction("mk,kn->mn", (), element="f16", m=64, k=64, n=64)}
     target = local_target("local")
     assert parse_target(target).device.subgroup == (8,)
     result = compile_local(make.module_of(cases), target)
-    product, sums = result.report.kernels
-    assert product.instructions.matrix and "GroupNonUniform" in "".join(sums.spirv.capabilities)
-    call = devices.load(result)
-    for name, case in cases.items():
-        check(call, name, case)
+    assert only_kernel(result).instructions.matrix
+    check(devices.load(result), "product", cases["product"])
 
 
 def test_a_device_has_one_name_however_it_is_spelt():

@@ -13,8 +13,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 # It has every integer and float type that SPIR-V has.
 NATIVE = "vulkan-ampere"
 LEAST_NORMAL = 2.0**-126
-# IREE's runtime binds at most 32 buffers.
-CASES_IN_A_KERNEL = 29
+# IREE's runtime binds at most 32 buffers on Vulkan, and 16 on HIP.
+CASES_IN_A_KERNEL = {True: 29, False: 13}
 
 
 def operand_rows(values):
@@ -102,10 +102,11 @@ def wrong_rows(case, operands, codes):
 
 
 def check(compile_local, target, type_, cases, codes):
-    results = []
-    for first in range(0, len(cases), CASES_IN_A_KERNEL):
-        source = tables.program([type_] * len(codes), cases[first : first + CASES_IN_A_KERNEL], len(codes[0]))
-        results += devices.load(compile_local(source, target))(*(tables.pack(each, type_) for each in codes))
+    results, count = [], CASES_IN_A_KERNEL[target.startswith("vulkan")]
+    for first in range(0, len(cases), count):
+        source = tables.program([type_] * len(codes), cases[first : first + count], len(codes[0]))
+        found = devices.load(compile_local(source, target))(*(tables.pack(each, type_) for each in codes))
+        results += found if isinstance(found, tuple) else [found]
     operands = [to_values(each, type_) if type_ in FLOATS else each for each in codes]
     normal = ~np.any([is_flushed(each) for each in operands], axis=0)
     faults = []

@@ -92,13 +92,14 @@ def test_it_counts_instructions_and_bytes(compile_local):
 
 def test_a_fault_in_a_module_fails_its_call_and_no_later_one(compile_local):
     source = """func.func @main(%table: tensor<?xf32>, %places: tensor<4xi32>) -> tensor<4xf32> {
-      %y = tensor.generate {
-      ^bb0(%i: index):
-        %place = tensor.extract %places[%i] : tensor<4xi32>
+      %empty = tensor.empty() : tensor<4xf32>
+      %y = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>],
+          iterator_types = ["parallel"]} ins(%places : tensor<4xi32>) outs(%empty : tensor<4xf32>) {
+      ^bb0(%place: i32, %unused: f32):
         %at = arith.index_cast %place : i32 to index
         %value = tensor.extract %table[%at] : tensor<?xf32>
-        tensor.yield %value : f32
-      } : tensor<4xf32>
+        linalg.yield %value : f32
+      } -> tensor<4xf32>
       return %y : tensor<4xf32>
     }"""
     call, table = devices.load(compile_local(source, "gfx942")), np.float32([5, 6])

@@ -42,5 +42,5 @@ def test_integer_operations(compile_local, target, type_):
 
 @pytest.mark.parametrize(("target", "type_"), [("gfx942", "f16"), ("gfx1100", "f32")])
 def test_float_operations(compile_local, target, type_):
-    cases = [each for each in tables.arithmetic_cases(type_) if each.name != "math.clampf"]
+    cases = tables.arithmetic_cases(type_)
     test_operations.check(compile_local, target, type_, cases, test_operations.float_operands(type_))

@@ -11,6 +11,7 @@ from iree.compiler import ir
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.hints.arguments import pair_of
+from hintfarm_pipelines.iree.attributes import reduction_kind
 from hintfarm_pipelines.iree.locations import at_line
 from hintfarm_pipelines.iree.operations import producer
 from hintfarm_pipelines.rewrites.narrow_types import constants, control_flow, elementwise, reductions, vectors
@@ -103,7 +104,7 @@ def _is_allowed(operation: ir.Operation, types: Iterator[str]) -> bool:
     """Judge an operation on types that the target has. IREE only moves them, or counts with an index."""
     name = operation.name
     if name in ("vector.reduction", "gpu.subgroup_reduce"):
-        kind, type_ = reductions.kind_of(operation), next(types)
+        kind, type_ = reduction_kind(operation), next(types)
         return type_ not in ALLOWED or (type_ != "i1" and kind not in ("minimumf", "maximumf"))
     if name not in _ELEMENTWISE:
         return True

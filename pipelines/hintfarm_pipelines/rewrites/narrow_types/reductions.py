@@ -5,7 +5,7 @@ from functools import reduce
 from iree.compiler import ir
 from iree.compiler.dialects import gpu
 
-from hintfarm_pipelines.iree.attributes import parameters
+from hintfarm_pipelines.iree.attributes import reduction_kind
 from hintfarm_pipelines.rewrites.narrow_types import elementwise, floats
 from hintfarm_pipelines.rewrites.narrow_types.integers import sign_extended, wrapped
 from hintfarm_pipelines.rewrites.narrow_types.support import UnsupportedError
@@ -13,14 +13,9 @@ from hintfarm_pipelines.rewrites.narrow_types.values import Element, Values, ele
 from hintfarm_pipelines.rewrites.scalars import Float, Word
 
 
-def kind_of(reduction: ir.Operation) -> str:
-    """Such as `add` or `maximumf`."""
-    return parameters(reduction.attributes["kind" if "kind" in reduction.attributes else "op"])[0].split()[-1]
-
-
 def reduce_vector(operation: ir.Operation, values: Values) -> None:
     """Combine the elements in order, after the accumulator if there is one."""
-    type_, kind = operation.result.type, kind_of(operation)
+    type_, kind = operation.result.type, reduction_kind(operation)
     suffix = "" if kind.startswith(("min", "max")) else "f" if isinstance(type_, ir.FloatType) else "i"
     elements = [each for operand in reversed(list(operation.operands)) for each in values.read(operand)]
 
@@ -32,7 +27,7 @@ def reduce_vector(operation: ir.Operation, values: Values) -> None:
 
 def reduce_subgroup(operation: ir.Operation, values: Values) -> None:
     """Combine the carriers, and round or wrap once. The order of such a reduction is not defined."""
-    type_, kind = element_type(operation.result.type), kind_of(operation)
+    type_, kind = element_type(operation.result.type), reduction_kind(operation)
 
     def across(element: Element, **changed: ir.Attribute) -> Element:
         attributes = {name: operation.attributes[name] for name in operation.attributes} | changed
