@@ -1,11 +1,11 @@
 """Loads a module on a device, and calls its functions with NumPy values."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from iree import runtime
 
-from hintfarm_core.v1.report_pb2 import Report
-from hintfarm_runtime.devices import Device, find_device
+from hintfarm_runtime.devices import Device
 from hintfarm_runtime.element_types import Value
 from hintfarm_runtime.errors import RUNTIME_ERRORS, NotRunError, describe_error
 from hintfarm_runtime.transfer import to_device, to_host
@@ -37,7 +37,10 @@ class Call:
 class Program:
     """A module that is loaded on a device."""
 
-    def __init__(self, module: bytes, device: Device, weights: Weights | None = None) -> None:
+    def __init__(
+        self, module: bytes, device: Device, weights: Weights | None = None, more: Sequence[Any] = ()
+    ) -> None:
+        """`more` has further VM modules that the module imports from."""
         self.device = device
         instance = runtime.VmInstance()
         try:
@@ -47,9 +50,14 @@ class Program:
                 runtime.create_io_parameters_module(instance, *(weights or Weights()).providers()),
             ]
             with device.faults():
-                self._context = runtime.VmContext(instance, [*imports, self._module])
+                self._context = runtime.VmContext(instance, [*imports, *more, self._module])
         except RUNTIME_ERRORS as error:
             raise NotRunError(f"the runtime refused the module: {describe_error(error)}") from error
+
+    @property
+    def functions(self) -> list[str]:
+        """The public functions. IREE's own begin with two underscores."""
+        return [name for name in self._module.function_names if not name.startswith("__")]
 
     def bind(self, function: str, *arguments: Value) -> Call:
         found = self._module.lookup_function(function)
@@ -59,11 +67,3 @@ class Program:
 
     def call(self, function: str, *arguments: Value) -> list[Value]:
         return self.bind(function, *arguments).results()
-
-
-def load(module: bytes, report: Report, *, device: str = "", weights: Weights | None = None) -> Program:
-    """Load a module on a device that fits its report, and that has `device` in its name.
-
-    Weights that it needs and is not given are made up.
-    """
-    return Program(module, find_device(report, device), weights or Weights(report.parameters))

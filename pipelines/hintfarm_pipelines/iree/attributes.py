@@ -91,7 +91,7 @@ def lowering_config(levels: list[list[int]]) -> ir.Attribute:
 
 
 def reduction_kind(reduction: ir.Operation) -> str:
-    """Name how a `vector.reduction` or a `gpu.subgroup_reduce` combines, as in `add` or `maximumf`."""
+    """Name how a reduction over a vector or a subgroup combines, as in `add` or `maximumf`."""
     return str(reduction.attributes[_kind_name(reduction)]).replace(" ", "<").rpartition("<")[2].rstrip(">")
 
 
@@ -101,7 +101,7 @@ def set_reduction_kind(reduction: ir.Operation, kind: str) -> None:
 
 
 def _kind_name(reduction: ir.Operation) -> str:
-    return "kind" if reduction.name == "vector.reduction" else "op"
+    return "kind" if reduction.name.startswith("vector.") else "op"
 
 
 def ignores_nans(operation: ir.Operation) -> bool:

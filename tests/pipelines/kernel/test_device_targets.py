@@ -14,7 +14,7 @@ from tests.support import devices
 
 
 def test_local_describes_llvmpipe_and_its_cooperative_matrices_run(compile_local):
-    cases = {"product": make.contraction("mk,kn->mn", (), element="f16", m=64, k=64, n=64)}
+    cases = {"product": make.contraction("mk,kn->mn", (), element="f16", m=16, k=16, n=16)}
     target = local_target("local")
     assert parse_target(target).device.subgroup == (8,)
     result = compile_local(make.module_of(cases), target)

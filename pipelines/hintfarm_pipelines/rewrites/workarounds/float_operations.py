@@ -98,6 +98,6 @@ _ON_ROCDL: dict[str, _Rule] = {
         arith.minimumf(each.operands[0], each.operands[2]), each.operands[1]
     ),
     **dict.fromkeys(("arith.maximumf", "arith.minimumf"), _extreme),
-    **dict.fromkeys(("vector.reduction", "gpu.subgroup_reduce"), _reduced_extreme),
+    **dict.fromkeys(("vector.reduction", "vector.multi_reduction", "gpu.subgroup_reduce"), _reduced_extreme),
     **dict.fromkeys(("arith.fptosi", "arith.fptoui"), _to_boolean),
 }
