@@ -3,8 +3,8 @@
     python -m benchmarks.kernels CORPUS -t vulkan [-m minilm-l6]
     python -m benchmarks.kernels CORPUS -t gfx942
 
-A Vulkan device gives times, and the emulator counts of instructions. Each result is checked against IREE's CPU
-backend. The weights are made up.
+A Vulkan device gives times, and the emulator counts of instructions. Each result is checked against IREE's
+CPU backend. The weights are made up.
 """
 
 import argparse

@@ -48,7 +48,7 @@ def module_of(result: TargetResult) -> bytes:
 
 
 def with_iree(source: bytes, target: str, flags: Sequence[str] = (), kept: Path | None = None) -> Native:
-    """Run native `iree-compile` on one thread, unless the folder `kept` has its module from an earlier run."""
+    """Run native `iree-compile` on one thread, unless the folder `kept` has its module already."""
     command = [f"{_mlir_libs.__path__[0]}/iree-compile", "-", "--mlir-disable-threading"]
     command += [*target_flags(parse_target(target)), *flags]
     key = hashlib.sha256(repr((COMPILER.build, command[1:], source)).encode()).hexdigest()

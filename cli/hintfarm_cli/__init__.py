@@ -40,8 +40,8 @@ class _LazyGroup(click.Group):
 def cli() -> None:
     """Compile MLIR for GPUs on a farm, with the shapes that you serve as hints.
 
-    Exit status: 0 all compiled, 1 a compile or a run failed, 2 the request or the call is wrong, 3 no farm could be
-    reached.
+    Exit status: 0 all compiled, 1 a compile or a run failed, 2 the request or the call is wrong, 3 no farm
+    could be reached.
     """
 
 

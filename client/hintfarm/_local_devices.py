@@ -90,7 +90,7 @@ def local_devices() -> list[LocalDevice]:
         handles = (c_void_p * count.value)()
         if vulkan.vkEnumeratePhysicalDevices(instance, byref(count), handles) < 0:
             return []
-        found = [each for handle in handles[: count.value] for each in _read(vulkan, instance, handle)]
+        found = [each for handle in filter(None, handles) for each in _read(vulkan, instance, handle)]
         return [device for _, device in sorted(found, key=lambda each: each[0])]
     finally:
         vulkan.vkDestroyInstance(instance, None)

@@ -77,8 +77,9 @@ class Workspace:
         diagnostics = [*self.earlier_diagnostics, *self._diagnostics]
         failure = Failure(message=self._stage, reproduce=self.reproduce, diagnostics=diagnostics)
         # It overwrites the last one in place, because truncating would make ext4 flush.
-        with open(os.open(self.checkpoint, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
-            proto.serialize_length_prefixed(failure, file)
+        proto.serialize_length_prefixed(failure, data := io.BytesIO())
+        with os.fdopen(os.open(self.checkpoint, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+            file.write(data.getvalue())
 
 
 def parse_checkpoint(data: bytes) -> Failure:

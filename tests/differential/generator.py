@@ -238,7 +238,7 @@ def _gathers(program):
 
 
 def _ranges(program):
-    """Compute with sizes, positions and a hinted scalar, so that a false fact about one changes the result."""
+    """Compute with sizes, positions and a hinted scalar, so that a false fact changes the result."""
     axes = [program.axis(most, dynamic=0.9) for most in program.pick((260,), (17, 70))]
     source, kind = program.tensor(I32, axes, small), program.pick(I32, I32, I64, INDEX)
     given = program.scalar(kind, program.pick(40, 300, 2**31 - 1, 2**32 - 1 if kind != INDEX else 2**16))

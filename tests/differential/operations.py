@@ -160,7 +160,7 @@ _ROUNDED = {"arith.addf": np.add, "arith.subf": np.subtract, "arith.mulf": np.mu
 
 
 class _Approximate(NamedTuple):
-    """A function, and the error that its f32 form may have: that of Vulkan's table, or of its usual formula."""
+    """A function, and the error that its f32 form may have, by Vulkan's table or by its usual formula."""
 
     function: Callable
     ulps: Callable = lambda *_: 4
@@ -211,9 +211,12 @@ _APPROXIMATE = {
     "math.expm1": _Approximate(np.expm1, _growing, 2**-21),
     "math.sinh": _Approximate(np.sinh, _growing, 2**-21),
     "math.cosh": _Approximate(np.cosh, _growing),
-    **{f"math.{name}": _Approximate(getattr(np, name), absolute=2**-21) for name in ("log", "log2", "log10", "log1p")},
-    **{f"math.{name}": _Approximate(getattr(np, name), lambda *_: 16, 2**-19) for name in ("tanh", "asinh", "acosh", "atanh")},
-    **{f"math.{name}": _Approximate(np.vectorize(getattr(math, name), "d"), absolute=2**-20) for name in ("erf", "erfc")},
+    **{f"math.{name}": _Approximate(getattr(np, name), absolute=2**-21)
+       for name in ("log", "log2", "log10", "log1p")},
+    **{f"math.{name}": _Approximate(getattr(np, name), lambda *_: 16, 2**-19)
+       for name in ("tanh", "asinh", "acosh", "atanh")},
+    **{f"math.{name}": _Approximate(np.vectorize(getattr(math, name), "d"), absolute=2**-20)
+       for name in ("erf", "erfc")},
     **{f"math.{name}": _Approximate(getattr(np, name), **_ANGLE) for name in ("asin", "acos", "atan")},
     "math.atan2": _Approximate(np.atan2, **_ANGLE, domain=lambda y, x: y.has_sign | (x.low > 0)),
     "math.sin": _wave(np.sin),
@@ -294,10 +297,7 @@ def _to_integer(kind, signed, x):
 
 def _bitcast(source, kind, x):
     result = widen(np.asarray(x.low).astype(source.dtype).view(kind.dtype), kind)
-    if source.is_float:
-        known = x.is_exact & x.has_sign & (nearest(x.low, source) == x.low)
-    else:
-        known = x.is_exact
+    known = x.is_exact & (x.has_sign & (nearest(x.low, source) == x.low) if source.is_float else True)
     # A signalling NaN behaves differently from one instruction to the next.
     return (
         flushed(exact(result)).where(known & (result == result))

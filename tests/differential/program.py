@@ -1,4 +1,4 @@
-"""A generated function: its arguments with their hints, its text, and the calls to make at the hints' edges."""
+"""A generated function: its arguments and hints, its text, and the calls to make at the hints' edges."""
 
 import random
 from typing import NamedTuple
@@ -126,7 +126,8 @@ class Program:
         scope.names = {each.node: f"%arg{place}" for place, each in enumerate(self.arguments)}
         head = ", ".join(f"{scope(each.node)}: {each.node.type}" for each in self.arguments)
         body = scope.text(f"return {scope.typed(*self.results)}")
-        return f"func.func @{self.name}({head}) -> ({', '.join(each.type for each in self.results)}) {{\n{body}}}\n"
+        results = ", ".join(each.type for each in self.results)
+        return f"func.func @{self.name}({head}) -> ({results}) {{\n{body}}}\n"
 
     def calls(self):
         """Yield the arguments of each call, with the bounds of its results: least, greatest, and mixed."""

@@ -1,4 +1,4 @@
-"""Inputs for which stock IREE, or an earlier hintfarm, gave a wrong result or none. Each has its right value."""
+"""Inputs that IREE's lowering or a range rewrite is apt to get wrong, each with its right value."""
 
 import numpy as np
 import pytest

@@ -25,7 +25,7 @@ def load(result):
 
 
 def launch_raw(result, buffers, constants, workload=None):
-    """Launch an AMD result's one kernel as its report says. Return the buffers' new contents, and the counts."""
+    """Launch an AMD result's one kernel as its report says. Return the buffers and the counts."""
     (report,), memory = result.report.kernels, Memory()
     kernel = CodeObject(next(each.data for each in result.artifacts if each.name == report.artifact))
     addresses = [memory.allocate(each.nbytes) for each in buffers]

@@ -35,7 +35,7 @@ def _window(access: ir.Operation, first_size: int) -> list[object]:
 
 
 def _in_step(value: ir.Value) -> set[Use]:
-    """Collect the operands of which each element is read only by the thread that makes that one of a value."""
+    """Collect the operands whose each element is read only by the thread that computes it in a value."""
     source = producer(value)
     if source is None:
         return set()

@@ -80,11 +80,7 @@ class Ownership:
     def _is_unshared(self, name: str) -> bool:
         """Say whether nothing but a global ever holds on to its storage."""
         for access in self._accesses[name]:
-            if access.name == _LOAD:
-                roots = [access.result]
-            else:
-                roots = list(storage_roots(access.operands[0]))
-            for root in roots:
+            for root in [access.result] if access.name == _LOAD else storage_roots(access.operands[0]):
                 source = producer(root)
                 is_own = source and (
                     source.name in _MAKERS or _is_part(source) or source in self._accesses[name]

@@ -86,7 +86,7 @@ def workgroup_count(axis: int = 0) -> ir.Value:
 
 
 def workgroup_barrier() -> None:
-    """Add a point that every thread of a workgroup reaches, with its shared memory written, before any goes on."""
+    """Add a barrier for a workgroup's threads and its shared memory."""
     shared = ir.Attribute.parse("[#gpu.address_space<workgroup>]")
     ir.Operation.create("gpu.barrier", attributes={"address_spaces": shared})
 

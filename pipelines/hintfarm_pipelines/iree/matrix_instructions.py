@@ -60,7 +60,7 @@ def matrix_instructions(target: ir.Attribute, element: ir.Type) -> list[MatrixIn
 
 
 def only_lower_calls(workgroup_size: Sequence[int], subgroup_size: int) -> iree_codegen.TranslationInfoAttr:
-    """Build the `translation_info` of a function that is made of loops, ids and calls of these instructions."""
+    """Build the `translation_info` of a function that is made of loops, ids and these instructions."""
     return iree_codegen.TranslationInfoAttr.get(
         ir.Attribute.parse('#iree_codegen.pass_pipeline<"iree-gpu-lower-ops">'),
         workgroup_size=list(workgroup_size),

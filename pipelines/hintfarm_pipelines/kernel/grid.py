@@ -61,5 +61,5 @@ def _limit(
         return
     end = terminator(count)
     with ir.InsertionPoint(end), end.location:
-        message = f"a kernel needs more than the {limit} workgroups along {AXES[axis]} that {build.target.name} allows"
+        message = f"a kernel needs more workgroups along {AXES[axis]} than the target's {limit}"
         guard_range(end.operands[axis], [Interval(0, limit)], message)

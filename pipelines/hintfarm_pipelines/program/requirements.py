@@ -46,7 +46,7 @@ class _Need(NamedTuple):
 
 
 def state_requirements(variant: ir.Operation, kernels: Sequence[KernelReport], target: str) -> None:
-    """Add the checks to a variant. The runtime checks the subgroup size, which the binary's container states."""
+    """Add the checks to a variant. The runtime checks the subgroup size, which the container states."""
     for kernel in kernels:
         for need in _needs(kernel):
             block = hal.load_condition(variant)

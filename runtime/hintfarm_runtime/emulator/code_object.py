@@ -48,7 +48,7 @@ class CodeObject:
     def __init__(self, data: bytes) -> None:
         self._data = data
         try:
-            self._read(ELFFile(io.BytesIO(data)))  # type: ignore[no-untyped-call]
+            self._read(ELFFile(io.BytesIO(data)))
         except (ELFError, KeyError, StopIteration, ValueError) as error:
             raise EmulatorError(f"this is no AMD code object: {error!r}") from error
 

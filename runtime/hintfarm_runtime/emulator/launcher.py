@@ -136,7 +136,7 @@ def _set_workgroup_ids(kernel: Kernel, waves: Waves, ids: Sequence[Array]) -> No
         return
     # They follow the user registers, and are followed by the wave's offset into scratch memory.
     wanted = [each for axis, each in enumerate(ids) if kernel.resources >> 7 + axis & 1]
-    for place, value in enumerate([*wanted, 0], kernel.resources >> 1 & 31):
+    for place, value in enumerate([*wanted, ids[0] * 0], kernel.resources >> 1 & 31):
         waves.set_scalar(place, value)
 
 

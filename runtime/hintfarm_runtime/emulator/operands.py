@@ -140,6 +140,10 @@ def writer(text: str, kind: str, part: str = "DWORD", rest: str = "UNUSED_PRESER
     return write
 
 
+def _always(value: Array) -> Read:
+    return lambda waves: value
+
+
 def _word(source: Register, number: int) -> Read:
     place = source.first + number
     return (lambda waves: waves.vector(place)) if source.is_vector else (lambda waves: waves.scalar(place))
@@ -157,17 +161,15 @@ def _plain(text: str, kind: str, part: str, is_signed: bool) -> Read:
         return lambda waves: waves.scc.astype(dtype)
     if dtype.itemsize == 8:
         if source is None:
-            value = _constant(text, kind).view(dtype)
-            return lambda waves: value
+            return _always(_constant(text, kind).view(dtype))
         low, high = _word(source, 0), _word(source, 1)
         return lambda waves: (high(waves).astype(np.uint64) << 32 | low(waves)).view(dtype)
-    constant = None if source else _constant(text, kind).astype(np.uint32)
-    word = _word(source, 0) if source else lambda waves: constant
+    word = _word(source, 0) if source else _always(_constant(text, kind).astype(np.uint32))
     shift, width = PARTS["WORD_1" if source and source.is_high else part]
     if width == 32 == 8 * dtype.itemsize:
-        return lambda waves: word(waves).view(dtype)  # type: ignore[union-attr]
+        return lambda waves: word(waves).view(dtype)
     field, unsigned = TYPES[f"{'i' if is_signed else 'u'}{width}"], np.dtype(f"u{dtype.itemsize}")
-    return lambda waves: (word(waves) >> shift).astype(field).astype(unsigned).view(dtype)  # type: ignore[operator]
+    return lambda waves: (word(waves) >> shift).astype(field).astype(unsigned).view(dtype)
 
 
 def _constant(text: str, kind: str) -> Array:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from hintfarm_runtime.emulator.waves import EXEC, VCC, Array, Step, Waves
 # The address of a wave that has ended.
 END = 2**62
 
-_CONDITIONS: dict[str, Callable[[Waves], Array]] = {
+_CONDITIONS: dict[str, Callable[[Waves], Any]] = {
     "s_branch": lambda waves: np.ones(len(waves.numbers), bool),
     "s_cbranch_scc0": lambda waves: ~waves.scc[:, 0],
     "s_cbranch_scc1": lambda waves: waves.scc[:, 0],

@@ -27,7 +27,7 @@ def run_waves(program: Program, entry: int, waves: Waves, in_turn: bool) -> Coun
 def _run_to_barrier(
     program: Program, waves: Waves, left: Array, addresses: Array, visits: Counter[int]
 ) -> None:
-    """The waves at the lowest address run first, so those that a branch has parted soon run together again."""
+    """The waves at the lowest address run first, so those that a branch has parted soon meet again."""
     while len(left):
         places = addresses[left]
         address = int(places.min())

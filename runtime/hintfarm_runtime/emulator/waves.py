@@ -1,4 +1,4 @@
-"""Holds the state of a batch of workgroups, so that one NumPy call runs an instruction for all their waves."""
+"""Holds the state of a batch of workgroups, so that one NumPy call serves all their waves."""
 
 from collections.abc import Callable
 from typing import Any

@@ -30,7 +30,7 @@ class _Run(NamedTuple):
     """Neighbouring elements of an access."""
 
     position: Word
-    count: int
+    length: int
     # None where the access has no mask and is within bounds.
     enabled: Flag | None = None
 
@@ -116,7 +116,7 @@ class Buffers:
         type_ = load.operands[0].type.element_type
 
         def read(run: _Run) -> list[Element]:
-            return [from_bits(bits, type_) for bits in storage.load(run.position, run.count)]
+            return [from_bits(bits, type_) for bits in storage.load(run.position, run.length)]
 
         elements: list[Element] = []
         for run in self._runs(load, load.result.type, storage, view):
@@ -132,7 +132,7 @@ class Buffers:
         bits = (to_bits(each, buffer.type.element_type) for each in self._values.read(value))
 
         def write(run: _Run) -> list[Element]:
-            storage.store(run.position, list(islice(bits, run.count)))
+            storage.store(run.position, list(islice(bits, run.length)))
             return []
 
         for run in self._runs(store, value.type, storage, view):

@@ -33,7 +33,7 @@ def _index_cast(
     if isinstance(source, ir.IndexType):
         index, i32 = number.low, integer_type(32)
         low = Word(emit(name, i32, index.value))
-        whole = Pair(low, Word(emit(name, i32, (index >> 32).value))) if bits == 64 else low
+        whole: Integer = Pair(low, Word(emit(name, i32, (index >> 32).value))) if bits == 64 else low
         return resized(whole, bits, result.width, signed=signed)
     whole = resized(number, source.width, bits, signed=signed)
     if not isinstance(whole, Pair):

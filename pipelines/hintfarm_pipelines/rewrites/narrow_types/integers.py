@@ -41,7 +41,7 @@ def _count(number: Word, like: Integer) -> Integer:
 
 def _signed_divmod(a: N, b: N) -> tuple[N, N]:
     """Round towards zero. The remainder has the sign of the dividend."""
-    quotient, remainder = divmod(abs(a), abs(b))
+    quotient, remainder = abs(a).__divmod__(abs(b))
     return (a ^ b).signed_less(0).select(-quotient, quotient), a.signed_less(0).select(-remainder, remainder)
 
 
@@ -65,9 +65,9 @@ def _power(base: N, exponent: N) -> N:
         return [(rest & 1).equals(1).select(result * square, result), square * square, rest >> 1]
 
     size = abs(exponent)
-    result = repeat(word(size.bits) - size.leading_zeros(), step, base.like(1), base, size)[0]
+    results: list[N] = repeat(word(size.bits) - size.leading_zeros(), step, base.like(1), base, size)
     # A negative power of anything but 1 and -1 is a fraction, which rounds to 0.
-    return (exponent.signed_less(0) & (abs(base) > 1)).select(base.like(0), result)
+    return (exponent.signed_less(0) & (abs(base) > 1)).select(base.like(0), results[0])
 
 
 _UNSIGNED: dict[str, Callable[..., Integer]] = {

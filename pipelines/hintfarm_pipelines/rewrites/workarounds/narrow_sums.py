@@ -57,11 +57,11 @@ def widen_sum(contraction: ir.Operation) -> None:
         with _generic([left, right], zeros, maps) as (sums, (*inputs, total)):
             linalg.yield_([add(total, multiply(*map(widened, inputs, factors)))])
         fill = producer(initial, "linalg.fill")
-        inputs = [sums] if fill and element_of(fill.operands[0]) == narrow else [sums, initial]
+        filled = [fill.operands[0]] if fill and element_of(fill.operands[0]) == narrow else []
+        inputs = [sums] if filled else [sums, initial]
         same = [ir.AffineMap.get_identity(initial.type.rank)] * (len(inputs) + 1)
         with _generic(inputs, _empty_like(initial, narrow), same) as (result, (total, *start, _)):
-            start = start or [producer(initial).operands[0]]
-            linalg.yield_([emit(round_, narrow, [add(total, emit(widen, wide, start))])])
+            linalg.yield_([emit(round_, narrow, [add(total, emit(widen, wide, start or filled))])])
     contraction.result.replace_all_uses_with(result)
     contraction.erase()
 

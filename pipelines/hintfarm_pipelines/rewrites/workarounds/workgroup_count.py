@@ -20,7 +20,7 @@ _PROLOGUE = ("arith.", LOAD, SUBSPAN, ASSUME, _SHARED, "memref.assume_alignment"
 
 
 def stride_loops(function: ir.Operation, axis: int) -> set[ir.Operation]:
-    """Return the grid-stride loops of an axis, if nothing else reads its id or count. Any count is then right."""
+    """Return an axis's grid-stride loops, if only they read its id and count. Any count is then right."""
     starts, steps = (_reads(function, kind, axis) for kind in ("workgroup_id", "workgroup_count"))
     started = {use for each in starts for use in _final_uses(each.result)}
     stepped = {use for each in steps for use in _final_uses(each.result)}
@@ -79,7 +79,7 @@ def _reads(function: ir.Operation, kind: str, axis: int) -> list[ir.Operation]:
 
 
 def _final_uses(value: ir.Value) -> set[tuple[ir.Operation, int]]:
-    found = set()
+    found: set[tuple[ir.Operation, int]] = set()
     for use in value.uses:
         user = use.owner.operation
         found |= _final_uses(user.results[0]) if user.name in _SCALING else {(user, use.operand_number)}

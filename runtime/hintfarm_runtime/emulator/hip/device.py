@@ -24,7 +24,7 @@ from hintfarm_runtime.emulator.hip.journal import Journal, Launch
 _LIBRARY_VARIABLE = "IREE_HIP_DYLIB_PATH"
 _MEMORY_BYTES = 2**34
 _ENDED = "the emulator's process has ended"
-# The emulator makes many short-lived arrays and small products. Without these it waits for page faults and threads.
+# The emulator makes many short-lived arrays and small products, which cost page faults and thread wake-ups.
 _TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
@@ -61,7 +61,7 @@ class EmulatedDevice:
             with theirs, os.fdopen(os.memfd_create("memory"), "r+b") as memory, _own_memory() as caller:
                 memory.truncate(_MEMORY_BYTES)
                 _mappings.append(mapping := mmap.mmap(memory.fileno(), 0))
-                addresses = map(ctypes.addressof, (ctypes.c_char.from_buffer(mapping), message))
+                addresses = ctypes.addressof(ctypes.c_char.from_buffer(mapping)), ctypes.addressof(message)
                 descriptors = theirs.fileno(), memory.fileno(), caller.fileno(), self._journal.descriptor
                 settings = server.Settings(architecture, launch_seconds, in_turn, *addresses, *descriptors)
                 command = [sys.executable, "-P", "-m", server.__name__, json.dumps(settings)]

@@ -25,7 +25,7 @@ def library() -> bytes:
 
 def _source() -> str:
     template = jinja2.Template(Path(__file__).with_name("relay.mlir.j2").read_text())
-    return template.render(
+    text: str = template.render(
         triple=f"{platform.machine()}-unknown-linux-gnu",
         relayed=api.RELAYED,
         answered={"succeed": (api.SUCCESS, api.IDLE), "refuse": (api.NOT_SUPPORTED, api.UNSUPPORTED)},
@@ -35,6 +35,7 @@ def _source() -> str:
         no_signal=int(socket.MSG_NOSIGNAL),
         interrupted=errno.EINTR,
     )
+    return text
 
 
 def _run(folder: str, tool: str, *arguments: str, text: str = "") -> None:

@@ -1,4 +1,4 @@
-"""Finds the bytes that each lane of a memory instruction touches, and refuses an access that is out of bounds."""
+"""Finds the bytes that each lane of a memory instruction touches, and checks their bounds."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

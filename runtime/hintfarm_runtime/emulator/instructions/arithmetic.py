@@ -94,15 +94,9 @@ _INTEGER = {
     **rows("v_mad_i32_i16", "i16", lambda a, b, c: wide(a) * b + c, "i32 = i16 i16 i32"),
     **rows("v_mad_u64_u32 v_mad_co_u64_u32", "u32", _multiply_add_64, "u64 mask = u32 u32 u64"),
     **rows("v_mad_i64_i32 v_mad_co_i64_i32", "i32", _multiply_add_64, "i64 mask = i32 i32 i64"),
-    **{
-        f"v_{name}_{sign}32_{sign}24": Operation(function, (f"{sign}32",), (f"{sign}32",))
-        for sign in "ui"
-        for name, function in {
-            "mul": lambda a, b: low_24(a) * low_24(b),
-            "mul_hi": lambda a, b: wide(low_24(a)) * low_24(b) >> 32,
-            "mad": lambda a, b, c: low_24(a) * low_24(b) + c,
-        }.items()
-    },
+    **rows("v_mul_{0}32_{0}24", "u i", lambda a, b: low_24(a) * low_24(b), "{}32 = {}32"),
+    **rows("v_mul_hi_{0}32_{0}24", "u i", lambda a, b: wide(low_24(a)) * low_24(b) >> 32, "{}32 = {}32"),
+    **rows("v_mad_{0}32_{0}24", "u i", lambda a, b, c: low_24(a) * low_24(b) + c, "{}32 = {}32"),
     **rows("v_sad_u32", "u32", lambda a, b, c: np.maximum(a, b) - np.minimum(a, b) + c),
     **rows("v_min_{}", _INTEGERS, np.minimum),
     **rows("v_max_{}", _INTEGERS, np.maximum),

@@ -37,7 +37,7 @@ MODIFIERS = (*_SOURCES, "row_mask", "bank_mask", "bound_ctrl", "fi")
 
 
 def bind(instruction: Instruction) -> Callable[[Waves, Array], tuple[Array, Array]] | None:
-    """Return a function that gives the exchanged operand and the lanes to write, if the instruction has DPP."""
+    """If an instruction has DPP, return a function that gives its operand and the lanes to write."""
     control = next((each for each in instruction.modifiers if each in _SOURCES), None)
     if control is None:
         return None

@@ -39,7 +39,7 @@ def _count(access: Access, size: int) -> int:
 def _gather(waves: Waves, access: Access, size: int, element: str) -> Array:
     waves.counts.bytes_read[access.space] += _count(access, size)
     values = _units(access.storage, size)[access.offsets][..., None].view(TYPES[element])
-    return values if access.lanes is None else values * access.lanes[..., None]  # type: ignore[no-any-return]
+    return values if access.lanes is None else values * access.lanes[..., None]
 
 
 def _scatter(waves: Waves, access: Access, values: Array) -> None:

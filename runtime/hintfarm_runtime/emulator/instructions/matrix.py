@@ -1,6 +1,6 @@
 """Runs the matrix instructions, `D = A @ transpose(B) + C`, with one wave for each product.
 
-For a result of side S, lane `l` gives some of row `l % S` of A and of B, and holds some of column `l % S` of D.
+For a result of side S, lane `l` gives some of row `l % S` of A and of B, and holds some of that column of D.
 The lanes thus form groups of S, which share out the summed axis and the rows of D.
 """
 
@@ -41,7 +41,8 @@ def _factor_types(product: _Product, instruction: Instruction, chip: Chip) -> li
 
 def _elements(waves: Waves, readers: list[Read], dtype: Any) -> Array:
     """Return the elements in some registers, with the axes (wave, lane, element)."""
-    return np.stack([np.broadcast_to(read(waves), waves.shape) for read in readers], axis=-1).view(dtype)
+    words = np.stack([np.broadcast_to(read(waves), waves.shape) for read in readers], axis=-1)
+    return np.asarray(words.view(dtype))
 
 
 def _bind(product: _Product, instruction: Instruction, chip: Chip) -> Step:
@@ -63,7 +64,7 @@ def _bind(product: _Product, instruction: Instruction, chip: Chip) -> Step:
             copies = _elements(waves, readers, np.uint32).reshape(count, groups, side, -1)
             if (copies != copies[:, :1]).any():
                 raise EmulatorError("the halves of the wave must hold the same factors")
-            return copies[:, 0].view(dtype).astype(exact)
+            return np.asarray(copies[:, 0].view(dtype), exact)
         parts = _elements(waves, readers, dtype).astype(exact).reshape(count, groups, side, -1)
         return parts.transpose(0, 2, 1, 3).reshape(count, side, product.depth)
 

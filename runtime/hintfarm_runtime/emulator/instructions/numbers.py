@@ -18,7 +18,7 @@ COMPARISONS: dict[str, Callable[[Array, Array], Any]] = {
     "o": lambda a, b: (a == a) & (b == b),
 }
 COMPARISONS |= {
-    name: lambda a, b, test=COMPARISONS[opposite]: ~test(a, b)  # type: ignore[misc]
+    name: lambda a, b, test=COMPARISONS[opposite]: ~test(a, b)
     for name, opposite in [("u", "o"), *((f"n{each}", each) for each in ("eq", "lt", "le", "gt", "ge", "lg"))]
 }
 
@@ -47,7 +47,7 @@ def shift_right(x: Array, count: Array) -> Array:
 
 def low_24(x: Array) -> Array:
     """Keep 24 bits, with their sign if the type has one."""
-    return x << 8 >> 8
+    return np.asarray(x << 8 >> 8)
 
 
 def field(x: Array, offset: Array, size: Array) -> Array:
@@ -60,7 +60,7 @@ def bit_length(x: Array) -> Array:
     smeared = unsigned(x)
     for shift in (1, 2, 4, 8, 16, 32):
         smeared = smeared | smeared >> shift
-    return np.bitwise_count(smeared).astype(np.int32)  # type: ignore[no-any-return]
+    return np.bitwise_count(smeared).astype(np.int32)
 
 
 def leading_zeros(x: Array) -> Array:
@@ -102,7 +102,7 @@ def truth_table(table: int, a: Array, b: Array, c: Array) -> Array:
 def saturate(x: Array, dtype: Any) -> Array:
     """Convert to an integer type, towards zero. NaN gives 0."""
     limits = np.iinfo(dtype)
-    return np.clip(np.nan_to_num(x.astype(np.float64), nan=0), limits.min, limits.max).astype(dtype)  # type: ignore[no-any-return]
+    return np.clip(np.nan_to_num(x.astype(np.float64), nan=0), limits.min, limits.max).astype(dtype)
 
 
 def fma(a: Array, b: Array, c: Array) -> Array:
@@ -149,4 +149,5 @@ def pack(low: Array, high: Array) -> Array:
 
 def split(x: Array, dtype: Any) -> Array:
     """Cut words into narrower values, along a new last axis."""
-    return np.ascontiguousarray(x)[..., None].view(dtype)
+    parts: Array = np.ascontiguousarray(x)[..., None].view(dtype)
+    return parts

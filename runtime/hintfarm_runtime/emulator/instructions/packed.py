@@ -15,8 +15,8 @@ from hintfarm_runtime.emulator.waves import Array, Step, Waves
 
 _PACKED = (
     "add_f32 mul_f32 fma_f32 add_f16 mul_f16 fma_f16 min_f16 max_f16 min_num_f16 max_num_f16 minimum_f16 "
-    "maximum_f16 minimum3_f16 maximum3_f16 add_u16 add_i16 sub_u16 sub_i16 mul_lo_u16 mad_u16 mad_i16 min_u16 "
-    "min_i16 max_u16 max_i16 lshlrev_b16 lshrrev_b16 ashrrev_i16"
+    "maximum_f16 minimum3_f16 maximum3_f16 add_u16 add_i16 sub_u16 sub_i16 mul_lo_u16 mad_u16 mad_i16 "
+    "min_u16 min_i16 max_u16 max_i16 lshlrev_b16 lshrrev_b16 ashrrev_i16"
 )
 
 
@@ -69,8 +69,8 @@ def _move(instruction: Instruction, _: Chip) -> Step:
     allow_modifiers(instruction, "op_sel", "op_sel_hi")
     target, *sources = instruction.operands
     readers = [
-        _half_reader(*each, high)
-        for *each, high in zip(sources, ["b32"] * 2, instruction.numbers("op_sel"), strict=False)
+        _half_reader(text, "b32", high)
+        for text, high in zip(sources, instruction.numbers("op_sel"), strict=False)
     ]
     store = _pair_writer(target, "b32")
     return lambda waves: store(waves, *[read(waves).copy() for read in readers])

@@ -27,7 +27,7 @@ def rows(
     names: str, types: str, function: Callable[..., Any], signature: str = "{} = {}"
 ) -> dict[str, Operation]:
     """Make a row for each name and type. `{}` stands for the type, in the names and in the signature."""
-    table = {}
+    table: dict[str, Operation] = {}
     for type_ in types.split():
         results, operands = (tuple(each.split()) for each in signature.replace("{}", type_).split("="))
         table |= {name.format(type_): Operation(function, results, operands) for name in names.split()}

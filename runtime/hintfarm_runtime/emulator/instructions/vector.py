@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class _Bound(NamedTuple):
         for write, result in zip(self.writers, results, strict=True):
             write(waves, result, where)
 
-    def __call__(self, waves: Waves) -> None:
+    def run(self, waves: Waves) -> None:
         self.commit(waves, *self.compute(waves))
 
 
@@ -69,7 +69,7 @@ def _half(selected: list[int], place: int) -> str:
     return "WORD_1" if place < len(selected) and selected[place] else "DWORD"
 
 
-def _with_output_modifiers(operation: Operation, instruction: Instruction) -> Callable[..., Array]:
+def _with_output_modifiers(operation: Operation, instruction: Instruction) -> Callable[..., Any]:
     function, kind = operation.function, operation.results[0]
     factor, clamps = (
         instruction.number("mul", 1) / instruction.number("div", 1),
@@ -82,10 +82,10 @@ def _with_output_modifiers(operation: Operation, instruction: Instruction) -> Ca
     if kind.startswith("f"):
         return lambda *values: clamped(function(*values) * factor) if clamps else function(*values) * factor
 
-    def saturating(*values: Array) -> Array:
+    def saturating(*values: Array) -> Any:
         if len(operation.results) > 1:
             total, carry = function(*values)
-            return np.where(carry, 0 if "sub" in instruction.opcode else ~np.uint32(0), total), carry  # type: ignore[return-value]
+            return np.where(carry, 0 if "sub" in instruction.opcode else ~np.uint32(0), total), carry
         return numbers.saturate(function(*(each.astype(np.int64) for each in values)), TYPES[kind])
 
     return saturating
@@ -93,7 +93,11 @@ def _with_output_modifiers(operation: Operation, instruction: Instruction) -> Ca
 
 def clamped(value: Array) -> Array:
     """Do what `clamp` does to a float: keep it within 0 and 1, and turn NaN into 0."""
-    return np.fmin(np.fmax(value, 0), 1)  # type: ignore[no-any-return]
+    return np.fmin(np.fmax(value, 0), 1)
+
+
+def _single(operation: Operation, instruction: Instruction, chip: Chip) -> Step:
+    return _bind(operation, instruction, chip).run
 
 
 def _compare_into_exec(operation: Operation, instruction: Instruction, chip: Chip) -> Step:
@@ -121,7 +125,7 @@ def _dual(instruction: Instruction, chip: Chip) -> Step:
     def step(waves: Waves) -> None:
         (result,), where = second.compute(waves)
         kept = result.copy()
-        first(waves)
+        first.run(waves)
         second.commit(waves, (kept,), where)
 
     return step
@@ -142,7 +146,7 @@ _TRUTH_TABLES = {
     f"v_bitop3_{kind}": Operation(numbers.truth_table, (kind,), (kind,)) for kind in ("b16", "b32")
 }
 INSTRUCTIONS: dict[str, Binder] = {
-    **{name: partial(_bind, row) for name, row in (OPERATIONS | _TRUTH_TABLES).items()},
+    **{name: partial(_single, row) for name, row in (OPERATIONS | _TRUTH_TABLES).items()},
     **{
         name.replace("v_cmp_", "v_cmpx_"): partial(_compare_into_exec, row)
         for name, row in COMPARISONS.items()

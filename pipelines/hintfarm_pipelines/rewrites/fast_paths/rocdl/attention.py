@@ -48,7 +48,9 @@ class Heads(NamedTuple):
         spans = [(loops.rows, loops.features), (loops.keys, loops.features), (loops.columns, loops.keys)]
         operands = zip(loops.operation.inputs, spans, strict=False)
         return Heads(
-            nest, loops, *(Source(each, loops.iteration, *map(Span, pair)) for each, pair in operands)
+            nest,
+            loops,
+            *(Source(each, loops.iteration, Span(rows), Span(depth)) for each, (rows, depth) in operands),
         )
 
     @property

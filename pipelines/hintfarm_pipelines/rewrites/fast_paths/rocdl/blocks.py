@@ -43,7 +43,7 @@ class Block(NamedTuple):
 
     @staticmethod
     def dealt(multiplier: Multiplier, rows: int, columns: int) -> "Block":
-        """Give each subgroup the part that needs the fewest reads. Subgroups that are left over split the sum."""
+        """Give each subgroup the part that needs the fewest reads. Those left over split the sum."""
         # Without matrix instructions a lane reads each of its columns itself.
         column_cost = 1 if multiplier.instruction else multiplier.run
         down = across = 1

@@ -1,7 +1,7 @@
 """Builds a matmul or a convolution as blocks of a matrix product, with its producers and consumers fused.
 
-A convolution needs no code of its own: its windows are loops of the summed axis, and are gathered as its tiles
-are staged. Each step's loads are in flight while the step before it is multiplied.
+A convolution needs no code of its own: its windows are loops of the summed axis, and are gathered as its
+tiles are staged. Each step's loads are in flight while the step before it is multiplied.
 
 Invariant: the result is the initial value plus the sum of the products, in some order and in at least the
 result's precision.
@@ -30,7 +30,7 @@ _LONG_SUM = 64
 
 
 class Contraction(NamedTuple):
-    """`rows @ transpose(columns)` for each position of the batch. The result is contiguous along the columns."""
+    """`rows @ transpose(columns)` for each batch position. The result is contiguous along the columns."""
 
     nest: Nest
     batch: Span
@@ -125,7 +125,7 @@ def build_contraction(contraction: Contraction, tiling: Tiling, builder: Builder
     columns = contraction.columns.rows.window(across, block.columns)
     first_rows, first_columns, split = block.seat(builder)
     share = tiling.depth // block.splits
-    strips = [
+    left, right = [
         Strip(*each, split * share) for each in zip(tiling.tiles, (first_rows, first_columns), strict=True)
     ]
     zeros = block.multiplier.zeros(builder, len(first_rows) * len(first_columns))
@@ -139,7 +139,7 @@ def build_contraction(contraction: Contraction, tiling: Tiling, builder: Builder
 
     def advance(step: Index, sums: list[ir.Value]) -> list[ir.Value]:
         puts = stage(Window(depth, step * tiling.depth, tiling.depth, is_whole=True))
-        sums = block.multiplier.multiply(builder, *strips, share, sums)
+        sums = block.multiplier.multiply(builder, left, right, share, sums)
         publish(builder, puts)
         return sums
 
@@ -148,7 +148,7 @@ def build_contraction(contraction: Contraction, tiling: Tiling, builder: Builder
         last = (depth.size - 1) // tiling.depth
         publish(builder, stage(depth.window(last, tiling.depth)))
         sums = builder.loop(last, advance, zeros) if last.most > 0 else zeros
-        return block.multiplier.multiply(builder, *strips, share, sums)
+        return block.multiplier.multiply(builder, left, right, share, sums)
 
     def consume(positions: list[Position], sums: Scalars) -> None:
         _finish(builder, contraction.nest, [batch | each for each in positions], sums)

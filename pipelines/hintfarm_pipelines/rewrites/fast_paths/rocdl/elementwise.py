@@ -1,4 +1,4 @@
-"""Builds elementwise kernels and copies: each thread takes a run of neighbouring elements, with wide accesses.
+"""Builds elementwise kernels and copies: each thread takes neighbouring elements, with wide accesses.
 
 Invariant: each element is stored by exactly one thread.
 """

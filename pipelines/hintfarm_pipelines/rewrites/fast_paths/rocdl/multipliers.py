@@ -131,8 +131,8 @@ class Multiplier(NamedTuple):
             for down, left in enumerate(lefts):
                 place = down * len(columns.rows) + across
                 for step in range(self.step):
-                    factors = [left[step]] * self.run, [each[step] for each in right]
-                    sums[place] = _fma(builder, *(pack(builder, each) for each in factors), sums[place])
+                    one, many = [left[step]] * self.run, [each[step] for each in right]
+                    sums[place] = _fma(builder, pack(builder, one), pack(builder, many), sums[place])
         return sums
 
 

@@ -1,7 +1,8 @@
 """Builds softmax, layer norm and other reductions: a team of threads for each row, sized to the row's length.
 
 Invariant: each step of a reduction is made by one thread of the team, and the shares are combined with the
-initial value. A team with no row repeats the last one, as its lanes must take part in shuffles, and stores nothing.
+initial value. A team with no row repeats the last one, as its lanes must take part in shuffles, and
+stores nothing.
 """
 
 from collections.abc import Callable, Sequence

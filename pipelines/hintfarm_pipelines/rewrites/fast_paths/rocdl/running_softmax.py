@@ -1,7 +1,7 @@
 """Keeps a softmax over scores that arrive a tile at a time, for the query whose row a lane holds.
 
-Invariant: the total and the sums are those of the weights `exp(score - highest)` of all the scores so far. The
-highest score is the same in all the lanes of a row, and each has its own part of the total.
+Invariant: the total and the sums are those of the weights `exp(score - highest)` of all the scores so far.
+The highest score is the same in all the lanes of a row, and each has its own part of the total.
 """
 
 import math

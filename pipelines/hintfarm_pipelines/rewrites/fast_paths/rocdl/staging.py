@@ -1,4 +1,4 @@
-"""Copies a tile of an operand into shared memory, with its producers fused and the summed axis along the rows.
+"""Copies a tile of an operand into shared memory, with its producers fused, one sum to a row.
 
 Invariant: past the end of the summed axis the tile holds zeros, whatever lies beside the operand in memory.
 Past the end of the other axis it holds valid elements, whose sums are never stored.
@@ -103,7 +103,7 @@ def fetch(
 
 
 def publish(builder: Builder, puts: Sequence[Callable[[], None]]) -> None:
-    """Write fetched tiles once all threads have finished with the old ones, and wait until all are written."""
+    """Write fetched tiles once all threads are done with the old ones, and wait until all are written."""
     barrier(builder)
     for put in puts:
         put()
@@ -150,7 +150,7 @@ def _locality(span: Span, address: Index) -> float:
     """Estimate how many of a span's positions one cache line holds."""
     if part := span.contiguous(address).loops:
         return min(Span(part).size.most, _LINE)
-    stride = next((address.terms.get(*loop.terms) for loop in span.loops[-1:]), None)
+    stride = next((address.terms.get(next(iter(loop.terms))) for loop in span.loops[-1:]), None)
     return min(span.loops[-1].size.most, _LINE / stride) if stride and stride > 0 else 0
 
 

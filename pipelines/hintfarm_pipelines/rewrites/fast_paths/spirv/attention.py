@@ -101,7 +101,9 @@ def _build(nest: Nest, loops: AttentionLoops, layout: _Layout, builder: Builder,
 
 
 class _Thread:
-    """Its state is three lists: for each query and column a weighted sum, and for each query the highest score
+    """Builds one thread's code.
+
+    Its state is three lists: for each query and column a weighted sum, and for each query the highest score
     and the sum of the weights so far.
     """
 
@@ -202,7 +204,7 @@ class _Thread:
         return scores(builder, self._loops, products, self._iterations(keys))
 
     def _highest(self, before: Scalars, by_key: list[Scalars]) -> Scalars:
-        """Find each query's highest score. The barrier also ends the team's reads of the last block's weights."""
+        """Find each query's highest score. The barrier also ends the reads of the last block's weights."""
         builder, schedule = self._builder, self._layout.schedule
         memory = Shared(builder, "highest", ir.F32Type.get(), THREADS, len(self._rows))
         higher = partial(compute, builder, "arith.maxnumf")

@@ -114,7 +114,7 @@ def _reduction(nest: Nest, columns: tuple[Loop, ...], is_discrete: bool) -> list
 
 
 def _vector(nest: Nest, columns: Sequence[Loop], is_discrete: bool) -> Schedule:
-    """Lay the threads along whichever of the columns and the reduction is contiguous in the largest operand."""
+    """Lay the threads along the columns or the reduction, whichever the largest operand has contiguous."""
     steps = [each.loops[-1] for each in nest.reductions if each.loops]
     large = [at for _, at in nest.reduced_reads if not columns or columns[-1].moves(at)]
     is_along_steps = any(step.is_contiguous_in(at) for step in steps for at in large)
