@@ -130,7 +130,9 @@ def hull(*samples):
 def rounded(bounds, kind):
     """Allow for an arithmetic result's rounding, for its fusion with the next, and for a flush to zero."""
     low, high = bounds
-    low, high = np.minimum(low, nearest(low, kind)), np.maximum(high, nearest(high, kind))
+    # A float64 may have lost the term that decides a tie.
+    below, above = bounds.widened(bounds.magnitude * 2**-50).map(lambda each: nearest(each, kind))
+    low, high = np.minimum(low, below), np.maximum(high, above)
     return flushed(Bounds(low, high))
 
 

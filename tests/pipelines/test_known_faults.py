@@ -154,3 +154,16 @@ def test_a_maximum_over_a_nan_is_nan(compile_local, target):
         rows = np.full((3, length), 5, np.float32)
         rows[1, 5] = np.nan
         np.testing.assert_array_equal(call(rows, function=name), [5, np.nan, 5], err_msg=name)
+
+
+def test_a_hint_that_fails_irees_front_end_is_weakened_and_still_guarded(compile_local):
+    source = """func.func @main(%a: tensor<5x?xf32>, %b: tensor<?x?xf32>) -> tensor<?x?xf32> {
+      %y = tensor.concat dim(0) %a, %b : (tensor<5x?xf32>, tensor<?x?xf32>) -> tensor<?x?xf32>
+      return %y : tensor<?x?xf32>
+    }"""
+    result = compile_local(source, "vulkan", hints=["dim1=2"])
+    assert [each.code for each in result.report.warnings] == ["hints-weakened"]
+    call, rows = devices.load(result), np.arange(32, dtype=np.float32).reshape(8, 4)
+    np.testing.assert_array_equal(call(rows[:5, :2], rows[5:, :2]), rows[:, :2])
+    with pytest.raises(ValueError, match="dim1=2"):
+        call(rows[:5], rows[5:])

@@ -1,7 +1,15 @@
 """Runs the part of a program's compilation that is the same for every target."""
 
+from contextlib import suppress
+
+from iree.compiler import ir
+
+from hintfarm_core.ranges import Interval
+from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.hints.assumptions import assumptions_in, strip_assumptions
 from hintfarm_pipelines.iree import devices
 from hintfarm_pipelines.iree.driver import Phase
+from hintfarm_pipelines.iree.operations import is_index
 from hintfarm_pipelines.program import signatures
 from hintfarm_pipelines.program.input_hints import apply_input_hints
 from hintfarm_pipelines.program.source import Source
@@ -37,16 +45,55 @@ def run_front(source: Source, outline: str) -> None:
 
 
 def schedule(source: Source) -> None:
-    """Form the dispatches, and give them their buffers and their order, unless that is done."""
+    """Form the dispatches, and give them their buffers and their order, unless that is done.
+
+    A valid hint must not fail a program that compiles without it. So after a failure IREE is told less, while
+    the guards stay as they are.
+    """
     if source.plan.phase == Phase.STREAM:
         return
-    module = source.module
+    original = source.module.clone(ip=False).operation if source.hints or source.options.prefer else None
     with source.workspace.stage("dispatches"):
-        source.driver.run_phases(module, Phase.ABI, Phase.FLOW)
-        with source.driver.context:
-            settle_variants(source)
-            separate_self_reads(module)
-            protect_live_values(module)
-            order_output_writes(module)
-        source.driver.run_phases(module, Phase.FLOW, Phase.STREAM)
+        try:
+            _to_stream(source)
+        except StepError as error:
+            if original is None or not _retry(source, original, error.failure.message):
+                raise
     source.plan.phase = Phase.STREAM
+
+
+def _to_stream(source: Source) -> None:
+    module = source.module
+    source.driver.run_phases(module, Phase.ABI, Phase.FLOW)
+    with source.driver.context:
+        settle_variants(source)
+        separate_self_reads(module)
+        protect_live_values(module)
+        order_output_writes(module)
+    source.driver.run_phases(module, Phase.FLOW, Phase.STREAM)
+
+
+def _retry(source: Source, original: ir.Operation, cause: str) -> bool:
+    for weaken, how in _WEAKER:
+        source.module = original.clone(ip=False).operation
+        source.driver.diagnostics.clear()
+        with source.driver.context, suppress(StepError):
+            weaken(source.module)
+            _to_stream(source)
+            source.warn("hints-weakened", f"IREE fails with these hints, so it was given {how}: {cause}")
+            return True
+    return False
+
+
+def _widen_single_values(module: ir.Operation) -> None:
+    """IREE makes such a size static, and does not always follow that through."""
+    for assumption in assumptions_in(module):
+        if (values := assumption.values) and values.min == values.max and is_index(assumption.operand):
+            step = values.min or 1
+            assumption.restate(Interval(values.min, values.min + step, step))
+
+
+_WEAKER = (
+    (_widen_single_values, "a range in place of each single value"),
+    (strip_assumptions, "none of them"),
+)

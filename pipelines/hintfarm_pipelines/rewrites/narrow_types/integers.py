@@ -41,7 +41,8 @@ def _count(number: Word, like: Integer) -> Integer:
 
 def _signed_divmod(a: N, b: N) -> tuple[N, N]:
     """Round towards zero. The remainder has the sign of the dividend."""
-    quotient, remainder = abs(a).__divmod__(abs(b))
+    dividend, divisor = (each.signed_less(0).select(-each, each) for each in (a, b))
+    quotient, remainder = divmod(dividend, divisor)
     return (a ^ b).signed_less(0).select(-quotient, quotient), a.signed_less(0).select(-remainder, remainder)
 
 
@@ -64,7 +65,7 @@ def _power(base: N, exponent: N) -> N:
     def step(result: N, square: N, rest: N) -> list[N]:
         return [(rest & 1).equals(1).select(result * square, result), square * square, rest >> 1]
 
-    size = abs(exponent)
+    size = exponent.signed_less(0).select(-exponent, exponent)
     results: list[N] = repeat(word(size.bits) - size.leading_zeros(), step, base.like(1), base, size)
     # A negative power of anything but 1 and -1 is a fraction, which rounds to 0.
     return (exponent.signed_less(0) & (abs(base) > 1)).select(base.like(0), results[0])

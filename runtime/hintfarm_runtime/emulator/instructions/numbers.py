@@ -53,7 +53,7 @@ def low_24(x: Array) -> Array:
 def field(x: Array, offset: Array, size: Array) -> Array:
     """Extract `size` bits, with their sign if the type has one."""
     spare = (width(x) - np.minimum(size, width(x))).astype(x.dtype)
-    return np.where(size == 0, x.dtype.type(0), shift_right(x, offset) << spare >> spare)
+    return np.asarray((shift_right(x, offset) << spare >> spare) * (size != 0))
 
 
 def bit_length(x: Array) -> Array:
