@@ -1,11 +1,11 @@
-"""A sentence-embedding server that compiles its model at start-up, for the shapes that it serves.
+"""A sentence-embedding server that compiles its model at start-up, and takes sentences of any length.
 
     pip install '.[run]' onnx huggingface_hub 'tokenizers>=1'
     python examples/minilm_server.py --port 8080
     curl -d '["A first sentence.", "And another."]' http://127.0.0.1:8080
 
-With --check (which needs onnxruntime) it compares the module with onnxruntime instead, and then breaks a
-hint on purpose. HINTFARM_SERVER names the farm. The model is Xenova/all-MiniLM-L6-v2 (Apache-2.0).
+With --check (which needs onnxruntime) it compares the module with onnxruntime instead. HINTFARM_SERVER
+names the farm. The model is Xenova/all-MiniLM-L6-v2 (Apache-2.0).
 """
 
 import argparse
@@ -18,16 +18,16 @@ from pathlib import Path
 
 import numpy as np
 from huggingface_hub import hf_hub_download
-from iree import runtime
-from tokenizers import CompiledTokenizer, Padding, Tokenizer, Truncation
+from tokenizers import CompiledTokenizer, Tokenizer, Truncation
 
 import hintfarm
-from hintfarm_runtime.program import to_host
+from hintfarm_runtime.devices import find_device
+from hintfarm_runtime.program import Program
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
-MAX_BATCH, MAX_TOKENS, PADDING = 32, 512, 32
-# The tokenizer pads each batch to a multiple of 32 tokens, so the server can promise that.
-HINTS = [f"dim0=1..{MAX_BATCH}", f"dim1={PADDING}..{MAX_TOKENS}%{PADDING}"]
+# The model has positions for this many tokens, and the tokenizer cuts a longer sentence off there.
+MAX_TOKENS = 512
+HINTS = [f"dim1=1..{MAX_TOKENS}"]
 TOLERANCE = 1e-4
 
 
@@ -41,30 +41,24 @@ class Model:
             module = result.module
         compiled = 0 if result.cached else sum(not kernel.cached for kernel in result.kernels)
         print(f"{len(result.kernels)} kernels for {target}, {compiled} of them compiled for this start")
-        self.device = runtime.get_device(device)
-        config = runtime.Config(device=self.device)
-        loaded = runtime.load_vm_module(runtime.VmModule.copy_buffer(config.vm_instance, module), config)
-        self.function = loaded[result.report.functions[0].name]
+        self.program = Program(module, find_device(result.report, device))
+        self.function = result.report.functions[0].name
 
     def __call__(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         """The vector of each token. Inputs that break a hint raise ValueError."""
-        output = self.function(inputs["input_ids"], inputs["attention_mask"], inputs["token_type_ids"])
-        # Not output.to_host(), which fails on drivers that import only page-aligned host memory.
-        return to_host(self.device, output)[0]
+        return self.program.call(self.function, *inputs.values())[0]
 
 
-def tokenize(tokenizer: CompiledTokenizer, sentences: list[str]) -> dict[str, np.ndarray]:
-    encoded = tokenizer.encode_batch(sentences)
+def tokenize(tokenizer: CompiledTokenizer, sentence: str) -> dict[str, np.ndarray]:
+    (encoded,) = tokenizer.encode_batch([sentence])
     fields = {"input_ids": "ids", "attention_mask": "attention_mask", "token_type_ids": "type_ids"}
-    return {
-        name: np.array([getattr(each, field) for each in encoded], np.int64) for name, field in fields.items()
-    }
+    return {name: np.array([getattr(encoded, field)], np.int64) for name, field in fields.items()}
 
 
-def embed(model: Model, inputs: dict[str, np.ndarray]) -> np.ndarray:
-    """For each sentence, the direction of the mean of its tokens' vectors."""
-    sums = (model(inputs) * inputs["attention_mask"][..., None]).sum(axis=1)
-    return sums / np.linalg.norm(sums, axis=1, keepdims=True)
+def embed(model: Model, tokenizer: CompiledTokenizer, sentence: str) -> list[float]:
+    """The direction of the mean of the tokens' vectors. Each sentence runs at its own length, unpadded."""
+    total = model(tokenize(tokenizer, sentence))[0].sum(axis=0)
+    return (total / np.linalg.norm(total)).tolist()
 
 
 def serve(model: Model, tokenizer: CompiledTokenizer, port: int) -> None:
@@ -72,7 +66,9 @@ def serve(model: Model, tokenizer: CompiledTokenizer, port: int) -> None:
         def do_POST(self) -> None:
             try:
                 sentences = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                status, answer = 200, embed(model, tokenize(tokenizer, sentences)).tolist()
+                if not isinstance(sentences, list):
+                    raise TypeError("send a list of sentences")
+                status, answer = 200, [embed(model, tokenizer, each) for each in sentences]
             except (TypeError, ValueError) as error:
                 status, answer = 400, {"error": str(error)}
             self.send_response(status)
@@ -80,7 +76,7 @@ def serve(model: Model, tokenizer: CompiledTokenizer, port: int) -> None:
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
 
-    print(f"POST a JSON list of up to {MAX_BATCH} sentences to http://127.0.0.1:{port}", flush=True)
+    print(f"POST a JSON list of sentences to http://127.0.0.1:{port}", flush=True)
     HTTPServer(("127.0.0.1", port), Handler).serve_forever()
 
 
@@ -88,20 +84,12 @@ def check(model: Model, tokenizer: CompiledTokenizer, onnx: str) -> None:
     import onnxruntime
 
     reference = onnxruntime.InferenceSession(onnx)
-    for sentences in (["A short one.", "And a second one."], ["The farm compiles each kernel once. " * 6]):
-        inputs = tokenize(tokenizer, sentences)
-        # The vectors of padding mean nothing, and `embed` leaves them out.
-        errors = np.abs(model(inputs) - reference.run(None, inputs)[0])
-        error = errors[inputs["attention_mask"] == 1].max()
-        print(f"{inputs['input_ids'].shape}: {error:.1e} from onnxruntime, {errors.max():.1e} with padding")
+    for sentence in ("", "A short one.", "The farm compiles each kernel once. " * 5, "And so on. " * 200):
+        inputs = tokenize(tokenizer, sentence)
+        error = np.abs(model(inputs) - reference.run(None, inputs)[0]).max()
+        print(f"{inputs['input_ids'].size} tokens: {error:.1e} from onnxruntime")
         if not error <= TOLERANCE:
             sys.exit(f"that is more than {TOLERANCE}")
-    try:
-        model({name: tokens[:, :40].copy() for name, tokens in inputs.items()})
-    except ValueError as refusal:
-        print(f"a sequence of 40 is refused: {refusal}")
-    else:
-        sys.exit("a sequence of 40 was not refused")
 
 
 def main() -> None:
@@ -109,14 +97,14 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--target", default="vulkan", help="what hintfarm compiles for")
-    parser.add_argument("--device", default="vulkan", help="what the IREE runtime runs on, such as hip")
+    parser.add_argument("--device", default="", help="part of the name of the device to run on")
     parser.add_argument("--port", type=int, default=8080)
     parser.add_argument("--check", action="store_true", help="compare with onnxruntime, and exit")
     options = parser.parse_args()
 
     onnx = hf_hub_download(MODEL, "onnx/model.onnx")
     recipe = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
-    recipe.padding, recipe.truncation = Padding(pad_to_multiple_of=PADDING), Truncation(MAX_TOKENS)
+    recipe.padding, recipe.truncation = None, Truncation(MAX_TOKENS)
     tokenizer = recipe.compile()
     model = Model(onnx, options.target, options.device)
     if options.check:

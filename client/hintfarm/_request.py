@@ -48,7 +48,7 @@ class _CompileSettings:
     hints: Sequence[str] = ()
     # Shapes that get kernels of their own, such as `dim1=32` or `dim0=1,dim1=32`. Others are still served.
     prefer: Sequence[str] = ()
-    # `ranges` (the default), `stock` or `nohints`.
+    # `ranges` (the default), `nofastpaths`, `stock` or `nohints`.
     pipeline: str = ""
     flags: Sequence[str] = ()
     tuning_spec: Source | None = None

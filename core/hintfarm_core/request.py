@@ -14,7 +14,7 @@ from hintfarm_core.v1.blob_pb2 import Content, Digest
 from hintfarm_core.v1.compile_pb2 import CompileOptions, CompileRequest
 from hintfarm_core.v1.step_pb2 import STEP_KIND_COMPILE, Step
 
-RANGES, STOCK, NOHINTS = PIPELINES = ("ranges", "stock", "nohints")
+RANGES, STOCK, NOHINTS, NOFASTPATHS = PIPELINES = ("ranges", "stock", "nohints", "nofastpaths")
 # The role of the source among a first step's inputs.
 SOURCE = "source"
 

@@ -137,7 +137,7 @@ def test_arms_that_agree_are_timed_and_those_with_no_device_are_not_run(compare)
     words = [word for arm in arms for word in ("--arm", arm)]
     run = "--run", "--rounds", "6", "--run-at", "dim0=90..", "--device", "llvmpipe"
     status, comparison = compare(MATMUL, "-t", "vulkan", "--hint", "dim0=32..4096%32", *words, *run)
-    reference, timed, *others = comparison.runs
+    reference, timed, amd, assuming, newest = comparison.runs
     assert (status, reference.outcome, timed.outcome) == (0, RUN_OUTCOME_TIMED, RUN_OUTCOME_TIMED)
     assert (timed.inputs, timed.seconds.count) == (["96x256xf32", "256x128xf32"], 6)
     assert "llvmpipe" in timed.device

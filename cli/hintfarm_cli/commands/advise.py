@@ -1,16 +1,17 @@
-"""`hintfarm advise` searches for useful hints."""
+"""`hintfarm advise` searches for useful hints, or proposes preferences."""
 
 import json
 import shlex
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import click
 
 from hintfarm_cli.commands import options
 from hintfarm_cli.comparison.advice import BOUNDS, DIVISORS, EFFECTS, Advice, Advisor, Effect
+from hintfarm_cli.comparison.seen_shapes import LEAST_SHARE, Proposal, propose
 from hintfarm_cli.text import plain, pluralize
 from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.report_pb2 import INPUT_FORM_PROGRAM, Report
@@ -19,6 +20,10 @@ FORMAT_VERSION = 1
 PROMISE = (
     "A hint is a promise that the caller must keep, by padding its inputs if need be. A module refuses a "
     "call that breaks one; a raw kernel, or a module without guards, may give a wrong answer."
+)
+_PREFERRED = (
+    "A module with these still serves every other shape. `hintfarm compare --prefer-set '' --prefer-set "
+    "PREFERENCE --run --run-at HINT` measures what one gains."
 )
 _STATIC = "These gains are static. `hintfarm compare --hint-set '' --hint-set HINTS --run` measures them."
 # For each metric, the sentence for a gain and the sentence for a cost.
@@ -33,6 +38,11 @@ _WORDS = {
 @click.command("advise")
 @click.argument("file", type=options.FILE)
 @click.option("-t", "--target", required=True, metavar="TARGET", help="A GPU, such as gfx942.")
+@click.option(
+    "--shapes",
+    type=click.File(encoding="utf-8-sig", errors="replace"),
+    help="Propose preferences from this file, which has a line such as 1x32 for each call that a server saw.",
+)
 @options.hint_option
 @options.pipeline_option
 @options.flag_option
@@ -53,6 +63,7 @@ def command(
     farm: options.FarmChoice,
     file: Path,
     target: str,
+    shapes: TextIO | None,
     hints: Sequence[str],
     each_input: bool,
     max_tries: int,
@@ -61,7 +72,7 @@ def command(
 ) -> None:
     """Find the weakest hints on a program's dynamic dimensions that bring each gain.
 
-    The advice is on top of the hints that you give.
+    The advice is on top of the hints that you give. With --shapes, it proposes preferences instead.
     """
     from rich.console import Console
     from rich.text import Text
@@ -78,9 +89,30 @@ def command(
         baseline.raise_on_failure()
         if baseline.report.form != INPUT_FORM_PROGRAM:
             raise RequestError(f"{file} is a dispatch, and advice is on the inputs of a whole program")
+        if shapes:
+            proposals = propose(shapes.read(), baseline.report)
+            status.stop()
+            click.echo(_proposals_to_json(proposals) if as_json else _proposals_to_text(proposals))
+            return
         advisor = Advisor(baseline.report, compile_, max_tries, each_input)
         found = advisor.advise()
     click.echo(_to_json(advisor, found) if as_json else _to_text(advisor, found, baseline.report))
+
+
+def _proposals_to_text(proposals: Sequence[Proposal]) -> str:
+    if not proposals:
+        return f"No shape has {LEAST_SHARE:.0%} of the work, so none is worth kernels of its own."
+    words = [f"--prefer {shlex.quote(plain(each.preference))}" for each in proposals]
+    lines = [
+        f"    {each.share:4.0%} of the work, in {pluralize(each.calls, 'call')}: {plain(each.preference)}"
+        for each in proposals
+    ]
+    return "\n".join([click.style(" ".join(words), bold=True), *lines, "", click.wrap_text(_PREFERRED, 78)])
+
+
+def _proposals_to_json(proposals: Sequence[Proposal]) -> str:
+    document = {"preferences": [each._asdict() for each in proposals], "note": _PREFERRED}
+    return json.dumps({"formatVersion": FORMAT_VERSION, **document}, indent=2)
 
 
 def _to_text(advisor: Advisor, found: Sequence[Advice], baseline: Report) -> str:

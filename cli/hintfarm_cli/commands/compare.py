@@ -30,7 +30,7 @@ def _axis(*names: str, metavar: str, help: str) -> Callable[..., Any]:
 @click.command("compare")
 @click.argument("files", nargs=-1, required=True, type=options.FILE)
 @_axis("-t", "--target", "targets", metavar="TARGET", help="A GPU. A manifest needs none.")
-@_axis("--pipeline", "pipelines", metavar="NAME", help="ranges, stock or nohints.")
+@_axis("--pipeline", "pipelines", metavar="NAME", help="ranges, nofastpaths, stock or nohints.")
 @_axis("--compiler-version", "compiler_versions", metavar="VERSION", help="An IREE release, such as 3.13.")
 @_axis("--hint-set", "hint_sets", metavar="HINTS", help="Hints with spaces between them, or '' for none.")
 @_axis("--prefer-set", "prefer_sets", metavar="HINTS", help="Preferences with spaces between them, or ''.")

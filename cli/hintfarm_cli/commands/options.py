@@ -51,7 +51,7 @@ prefer_option = click.option(
     "still served. Repeatable.",
 )
 pipeline_option = click.option(
-    "--pipeline", default="", metavar="NAME", help="ranges (the default), stock or nohints."
+    "--pipeline", default="", metavar="NAME", help="ranges (the default), nofastpaths, stock or nohints."
 )
 flag_option = click.option(
     "--flag",

@@ -122,7 +122,7 @@ class CompileOptions(_message.Message):
     INTERMEDIATES_FIELD_NUMBER: _builtins.int
     PREFER_FIELD_NUMBER: _builtins.int
     pipeline: _builtins.str
-    """`ranges` (the default), `stock` or `nohints`."""
+    """`ranges` (the default), `nofastpaths`, `stock` or `nohints`."""
     compiler_version: _builtins.str
     """An iree-base-compiler release, `3.13` or `3.13.0`. Empty means the newest on offer."""
     no_guards: _builtins.bool

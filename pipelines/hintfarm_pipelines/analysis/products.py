@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from iree.compiler import ir
+from iree.compiler.dialects import linalg
 
 from hintfarm_pipelines.iree.operations import is_index, producer, terminator
 
@@ -61,3 +62,19 @@ def find_factors(operation: ir.Operation) -> tuple[Factor, Factor] | None:
         return None
     body = operation.regions[0].blocks[0]
     return factors_of(list(body.arguments), list(terminator(body).operands))
+
+
+def is_matrix_product(operation: ir.Operation) -> bool:
+    """Say whether an operation is a sum of products in which each operand serves several results."""
+    if find_factors(operation) is None:
+        return False
+    left, right, result = (each.value for each in linalg.get_indexing_maps(operation))
+    sizes = zip(result.results, operation.result.type.shape, strict=True)
+    loops = {each.position for each, size in sizes if size != 1 and isinstance(each, ir.AffineDimExpr)}
+    return all(loops - set().union(*map(_loops_in, each.results)) for each in (left, right))
+
+
+def _loops_in(expression: ir.AffineExpr) -> set[int]:
+    if isinstance(expression, ir.AffineBinaryExpr):
+        return _loops_in(expression.lhs) | _loops_in(expression.rhs)
+    return {expression.position} if isinstance(expression, ir.AffineDimExpr) else set()

@@ -75,9 +75,17 @@ def fits_any_size(translation: iree_codegen.TranslationInfoAttr) -> bool:
     return parameters(translation.pass_pipeline)[0] in _ANY_SIZE
 
 
+def is_untiled(function: ir.Operation) -> bool:
+    """Say whether IREE has fallen back on one thread for each element of a Vulkan kernel's result."""
+    return "<BaseDistribute>" in _translation_text(function)
+
+
+def _translation_text(function: ir.Operation) -> str:
+    return str(function.attributes["translation_info"]) if "translation_info" in function.attributes else ""
+
+
 def uses_cooperative_matrices(function: ir.Operation) -> bool:
-    translation = function.attributes["translation_info"] if "translation_info" in function.attributes else ""  # noqa: SIM401
-    return "CooperativeMatrixVectorize" in str(translation)
+    return "CooperativeMatrixVectorize" in _translation_text(function)
 
 
 def tile_sizes(config: ir.Attribute) -> list[list[int]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 
-from hintfarm_core.request import RANGES
+from hintfarm_core.request import NOFASTPATHS, RANGES
 from hintfarm_core.targets import Target
 from hintfarm_core.v1.blob_pb2 import Artifact
 from hintfarm_core.v1.compile_pb2 import CompileOptions
@@ -17,6 +17,7 @@ from hintfarm_pipelines.iree import flags
 from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.executable import Executable
 from hintfarm_pipelines.iree.passes import Passes
+from hintfarm_pipelines.report.contractions import Obstacle
 from hintfarm_pipelines.report.describe import Notes
 from hintfarm_pipelines.workspace import Workspace
 
@@ -50,8 +51,8 @@ class Build:
     kernels: list[Kernel] = field(default_factory=list)
     # By export, as they were before configuration.
     source_hints: dict[str, Arguments] = field(default_factory=dict)
-    # The exports that compute a matmul, a convolution or attention.
-    contractions: set[str] = field(default_factory=set)
+    # The exports that compute a matmul, a convolution or attention, and what keeps IREE off the matrix cores.
+    contractions: dict[str, list[Obstacle]] = field(default_factory=dict)
     # By export, the paths that a fast path has built.
     paths: dict[str, list[KernelPath]] = field(default_factory=dict)
     # Set by an attempt that has chosen the tiles itself.
@@ -65,6 +66,11 @@ class Build:
 
     @property
     def rewrites(self) -> bool:
+        return self.options.pipeline in (RANGES, NOFASTPATHS)
+
+    @property
+    def generates(self) -> bool:
+        """Whether fast paths may replace IREE's kernels."""
         return self.options.pipeline == RANGES
 
     def copy(self) -> "Build":

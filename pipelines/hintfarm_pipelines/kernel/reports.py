@@ -1,5 +1,6 @@
 """Hands the code to the report at each stage that the report reads."""
 
+from hintfarm_core.targets import ROCDL
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.binaries import BinaryError
@@ -7,13 +8,18 @@ from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.iree.operations import index_by_name
 from hintfarm_pipelines.kernel.build import Build, Kernel
 from hintfarm_pipelines.report import describe
-from hintfarm_pipelines.report.contractions import find_contractions
+from hintfarm_pipelines.report.contractions import find_contractions, find_obstacles
 
 
 def read_source(build: Build) -> None:
     """Note which functions hold a contraction. After a fast path, only its loops are left."""
-    functions = build.executable.functions()
-    build.contractions = {name for name, each in functions.items() if find_contractions(index_by_name(each))}
+    for name, function in build.executable.functions().items():
+        if found := find_contractions(index_by_name(function)):
+            # The fast paths for AMD have none, and those for Vulkan use no cooperative matrices.
+            is_vulkan = build.target.backend != ROCDL
+            build.contractions[name] = (
+                find_obstacles(found, build.executable.target, True) if is_vulkan else []
+            )
 
 
 def start(build: Build) -> None:
@@ -23,6 +29,8 @@ def start(build: Build) -> None:
         report = KernelReport(name=name, paths=build.paths.get(name))
         notes = describe.configured(report, build.target, export, functions[name])
         report.contraction |= name in build.contractions
+        if name in build.paths:
+            notes.obstacles = build.contractions.get(name, [])
         build.kernels.append(Kernel(report, notes))
 
 

@@ -46,7 +46,7 @@ def warn_of_idle_matrix_cores(report: KernelReport, target: Target, obstacles: l
     else:
         remedy = (
             "On Vulkan no divisor is enough: IREE needs static shapes, with M, N and K in multiples of the "
-            "matrix instruction's. Compile once for each size, with a hint of one value"
+            "matrix instruction's. Name the commonest sizes with --prefer, or give a hint of one value"
         )
     causes = "; ".join(map(_cause, obstacles))
     report.warnings.add(

@@ -49,6 +49,9 @@ def _narrow_bits(source: ir.Type) -> int:
 
 
 def _is_packed(source: ir.Value, bits: int) -> bool:
+    # A fast path loads whole words, and cuts the elements out of them.
+    if producer(source, "arith.trunci"):
+        return True
     if not isinstance(source.type, ir.VectorType) or bits not in (2, 4):
         return False
     row = next((size for size in reversed(source.type.shape) if size > 1), 1)

@@ -126,7 +126,9 @@ def compiled(compile_local):
 
 @pytest.mark.parametrize("name", KERNELS)
 # `nohints` compiles the same code for any hint.
-@pytest.mark.parametrize(("pipeline", "hint"), [*product(["ranges", "stock"], HINTS), ("nohints", "1..200")])
+@pytest.mark.parametrize(
+    ("pipeline", "hint"), [*product(["ranges", "nofastpaths", "stock"], HINTS), ("nohints", "1..200")]
+)
 def test_a_kernel_agrees_with_numpy(compiled, pipeline, hint, name):
     _, arguments_of, expected = KERNELS[name]
     _, call = compiled(pipeline, hint)
@@ -137,7 +139,7 @@ def test_a_kernel_agrees_with_numpy(compiled, pipeline, hint, name):
 
 @pytest.mark.parametrize("hint", HINTS)
 def test_those_kernels_run_without_their_grid_stride_loops(compiled, hint):
-    result, _ = compiled("ranges", hint)
+    result, _ = compiled("nofastpaths", hint)
     grids = [
         loop for kernel in result.report.kernels for loop in kernel.loops if "workgroup_id" in loop.starts_at
     ]
@@ -147,7 +149,7 @@ def test_those_kernels_run_without_their_grid_stride_loops(compiled, hint):
 
 @pytest.mark.parametrize(
     ("pipeline", "extra", "action"),
-    [("ranges", 0, LOOP_ACTION_INLINED), *((each, 1, LOOP_ACTION_KEPT) for each in PIPELINES)],
+    [("nofastpaths", 0, LOOP_ACTION_INLINED), *((each, 1, LOOP_ACTION_KEPT) for each in PIPELINES[1:])],
 )
 def test_the_loop_stays_past_65535_workgroups(compile_local, pipeline, extra, action):
     largest = 65535 * 64 + extra

@@ -73,7 +73,7 @@ def test_stock_gives_the_native_compilers_bytes(compile_local, tmp_path):
 
 def test_ranges_removes_the_grid_stride_loop_that_stock_reports_and_keeps(compile_local):
     stock, ranges = (
-        only_kernel(compile_local(MATMUL, "gfx942", pipeline=each)) for each in ("stock", "ranges")
+        only_kernel(compile_local(MATMUL, "gfx942", pipeline=each)) for each in ("stock", "nofastpaths")
     )
     for kernel, action in ((stock, reports.LOOP_ACTION_KEPT), (ranges, reports.LOOP_ACTION_INLINED)):
         (grid,) = (loop for loop in kernel.loops if loop.starts_at == "workgroup_id.x")
@@ -88,7 +88,7 @@ def test_ranges_removes_the_grid_stride_loop_that_stock_reports_and_keeps(compil
 def test_a_kernel_keeps_its_loops_rather_than_lose_a_wave(compile_local):
     stock, ranges = (
         only_kernel(compile_local(POINTWISE, "gfx942", pipeline=each, hints=["dim0=1..32"]))
-        for each in ("stock", "ranges")
+        for each in ("stock", "nofastpaths")
     )
     assert ranges.rocdl.occupancy >= stock.rocdl.occupancy
     assert any("occupancy" in loop.reason for loop in ranges.loops)

@@ -39,7 +39,8 @@ def test_a_linked_module_computes_what_one_compiled_whole_does(compile_local):
     for function in ("main", "second"):
         for length in (16, 64):
             x = np.linspace(-2, 2, length, dtype=np.float32)
-            np.testing.assert_array_equal(linked(x, function=function), whole(x, function=function))
+            # The farm has a sine and a cosine of its own.
+            np.testing.assert_allclose(linked(x, function=function), whole(x, function=function), 1e-6)
     assert [each.name for each in result.kernels] == [each.name for each in result.report.kernels]
 
 

@@ -47,23 +47,26 @@ def test_a_spill_is_a_warning(compile_local):
 
 
 @ADVISED_HINTS
-def test_a_matmul_off_the_matrix_cores_names_the_dimension_that_a_hint_mends(
+def test_a_matmul_off_the_matrix_cores_names_the_dimension_that_needs_a_hint(
     compile_local, target, advice, values
 ):
-    plain = only_kernel(compile_local(matmul("?"), target))
+    # On AMD, a fast path needs no hint.
+    pipeline = "nofastpaths" if target == "gfx942" else "ranges"
+    plain = only_kernel(compile_local(matmul("?"), target, pipeline=pipeline))
     assert (plain.contraction, plain.instructions.matrix) == (True, 0)
     assert "dimension M (const0) has no divisor" in warnings_of(plain)["no-matrix-cores"]
     assert advice in warnings_of(plain)["no-matrix-cores"]
-    for kernel in compile_local(matmul("?"), target, hints=[f"arg0.dim0={values}"]).report.kernels:
+    for kernel in compile_local(
+        matmul("?"), target, pipeline=pipeline, hints=[f"arg0.dim0={values}"]
+    ).report.kernels:
         assert kernel.instructions.matrix > 0
         assert "no-matrix-cores" not in warnings_of(kernel)
 
 
 def test_only_the_dimension_whose_divisor_falls_short_is_blamed(compile_local):
     hints = ["arg0.dim0=%64", "arg0.dim1=%2", "arg1.dim0=%2"]
-    message = warnings_of(only_kernel(compile_local(matmul("?", k="?"), "gfx942", hints=hints)))[
-        "no-matrix-cores"
-    ]
+    result = compile_local(matmul("?", k="?"), "gfx942", hints=hints, pipeline="nofastpaths")
+    message = warnings_of(only_kernel(result))["no-matrix-cores"]
     assert "dimension K (const" in message
     assert "only known to be a multiple of 2" in message
     assert "dimension M" not in message
@@ -104,11 +107,11 @@ def test_sub_byte_vectors_are_widened_by_shifts_and_shuffles(compile_local, targ
     assert (found.bits, found.signed, found.scalarized) == (bits, extension == "extsi", False)
     assert "scalarized-extension" not in warnings_of(kernel)
     emitted = next(each.data for each in result.artifacts if each.name.endswith(".mlir")).decode()
-    shuffle = "llvm.shufflevector" if target == "gfx942" else "spirv.VectorShuffle"
     shifts = (
         ("llvm.lshr", "llvm.ashr") if target == "gfx942" else ("ShiftRightLogical", "ShiftRightArithmetic")
     )
-    assert shuffle in emitted
+    # On Vulkan each element is shifted out of its word.
+    assert ("llvm.shufflevector" in emitted) == (target == "gfx942")
     assert shifts[found.signed] in emitted
     assert f"xi{bits}>" not in emitted
 

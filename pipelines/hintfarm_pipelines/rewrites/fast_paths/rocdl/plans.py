@@ -26,11 +26,6 @@ _ATTENTION_SUBGROUPS = 4
 _MOST_WORKGROUPS = 2**31 - 1
 
 
-def is_worthwhile(function: ir.Operation, target: ir.Attribute) -> bool:
-    """IREE has good configurations for static shapes."""
-    return dispatches.is_dynamic(function)
-
-
 def plan(nest: Nest, target: ir.Attribute) -> Plan:
     group = Workgroup(_THREADS, min(limits(target).subgroup_size_choices))
     if loops := attention_loops(nest):

@@ -21,11 +21,6 @@ from hintfarm_pipelines.rewrites.fast_paths.spirv.schedule import THREADS
 _MOST_WORKGROUPS = 65535
 
 
-def is_worthwhile(function: ir.Operation, target: ir.Attribute) -> bool:
-    """IREE has configurations for static shapes, but cannot compile attention."""
-    return dispatches.is_dynamic(function) or dispatches.has_attention(function)
-
-
 def plan(nest: Nest, target: ir.Attribute) -> Plan:
     loops = attention_loops(nest)
     paths = attention_paths(nest, loops) if loops else tile_paths(nest, targets.is_discrete_gpu(target))
