@@ -142,9 +142,30 @@ def test_arms_that_agree_are_timed_and_those_with_no_device_are_not_run(compare)
     assert (timed.inputs, timed.seconds.count) == (["96x256xf32", "256x128xf32"], 6)
     assert "llvmpipe" in timed.device
     assert 0 < timed.ratio.low <= timed.ratio.median <= timed.ratio.high
-    assert [(run.outcome, run.reason[:18]) for run in others] == [
-        (RUN_OUTCOME_NOT_RUN, "no matching device")
-    ] * 3
+    assert assuming.outcome == RUN_OUTCOME_TIMED
+    for run in (amd, newest):
+        assert (run.outcome, run.reason[:18]) == (RUN_OUTCOME_NOT_RUN, "no matching device")
+
+
+def test_amd_arms_are_counted_on_the_emulator_kernel_by_kernel(compare, command):
+    arms = "-t", "gfx942", "--pipeline", "stock", "--pipeline", "ranges", "--run", "--run-at", "dim0=20"
+    status, comparison = compare(MATMUL, *arms)
+    assert (status, {run.outcome for run in comparison.runs}) == (0, {compare_pb2.RUN_OUTCOME_COUNTED})
+    (stock,), (ranges,) = (run.kernels for run in comparison.runs)
+    assert stock.bytes_written == ranges.bytes_written == 20 * 128 * 4
+    assert stock.matrix_instructions == 0 < ranges.matrix_instructions
+    assert f"{ranges.instructions / stock.instructions:.3f}" in command("compare", MATMUL, *arms)[1]
+
+
+def test_advise_proposes_the_shapes_that_have_most_of_the_work(command, tmp_path):
+    seen = tmp_path / "shapes.txt"
+    lines = ["# calls", *["32x256"] * 10, *["[[8, 256], [256, 128]]"] * 10, "main 1x256xf32"]
+    seen.write_text("\r\n".join(lines), "utf-8-sig")
+    status, printed = command("advise", MATMUL, "-t", "gfx942", "--shapes", seen)
+    assert (status, printed.splitlines()[0]) == (0, "--prefer dim0=32 --prefer dim0=8")
+    seen.write_text("32x256\n32x255\n")
+    status, printed = command("advise", MATMUL, "-t", "gfx942", "--shapes", seen)
+    assert (status, "line 2 of the shapes" in printed, "?x256" in printed) == (2, True, True)
 
 
 def test_a_planted_wrong_result_fails_the_run_and_is_not_timed(compare):
@@ -180,18 +201,18 @@ def test_weights_come_from_a_file_or_are_said_to_be_made_up(compare, tmp_path):
 
 
 def test_the_advised_divisor_is_the_weakest_that_reaches_the_matrix_cores(command, farm):
-    status, printed = command("advise", MATMUL, "-t", "gfx942", "--json")
+    status, printed = command("advise", MATMUL, "-t", "gfx942", "--pipeline", "nofastpaths", "--json")
     best = json.loads(printed)["advice"][0]
     assert (status, best["gains"][0]["metric"]) == (0, "matrix_cores")
     (hint,) = best["hints"]
     weaker = f"dim0=%{int(hint.removeprefix('dim0=%')) // 2}"
     with hintfarm.Client(farm.address) as client:
-        arms = [hintfarm.Arm("gfx942", hints=[each]) for each in (weaker, hint)]
+        arms = [hintfarm.Arm("gfx942", hints=[each], pipeline="nofastpaths") for each in (weaker, hint)]
         (summary,) = client.compare(MATMUL, arms).summaries
     assert [(row.baseline_total, row.total) for row in summary.metrics if row.metric == "matrix_cores"] == [
         (0, 1)
     ]
-    text = command("advise", MATMUL, "-t", "gfx942")[1]
+    text = command("advise", MATMUL, "-t", "gfx942", "--pipeline", "nofastpaths")[1]
     assert f"--hint {hint}\n    moves 1 matmul onto the matrix cores" in text
     assert "A hint is a promise" in text
 

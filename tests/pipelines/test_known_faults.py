@@ -167,3 +167,28 @@ def test_a_hint_that_fails_irees_front_end_is_weakened_and_still_guarded(compile
     np.testing.assert_array_equal(call(rows[:5, :2], rows[5:, :2]), rows[:, :2])
     with pytest.raises(ValueError, match="dim1=2"):
         call(rows[:5], rows[5:])
+
+
+def test_an_fft_is_right_on_vulkan(compile_local):
+    source = """func.func @main(%x: tensor<2x16xf32>) -> tensor<2x9xf32> {
+      %y = "stablehlo.fft"(%x) {fft_length = array<i64: 16>, fft_type = #stablehlo<fft_type RFFT>}
+          : (tensor<2x16xf32>) -> tensor<2x9xcomplex<f32>>
+      %real = stablehlo.real %y : (tensor<2x9xcomplex<f32>>) -> tensor<2x9xf32>
+      return %real : tensor<2x9xf32>
+    }"""
+    x = np.random.default_rng(0).random((2, 16), np.float32)
+    np.testing.assert_allclose(
+        devices.load(compile_local(source, "vulkan"))(x), np.fft.rfft(x).real, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("pipeline", ["ranges", "nofastpaths"])
+def test_a_fill_does_not_race_with_the_sum_that_follows_it(compile_local, pipeline):
+    source = """func.func @main(%x: tensor<2x3x4x15xf32>, %w: tensor<3x3x3xf32>) -> tensor<2x3x2x13xf32> {
+      %zeros = arith.constant dense<0.0> : tensor<2x3x2x13xf32>
+      %y = linalg.depthwise_conv_2d_nchw_chw ins(%x, %w : tensor<2x3x4x15xf32>, tensor<3x3x3xf32>)
+          outs(%zeros : tensor<2x3x2x13xf32>) -> tensor<2x3x2x13xf32>
+      return %y : tensor<2x3x2x13xf32>
+    }"""
+    call = devices.load(compile_local(source, "vulkan", pipeline=pipeline))
+    assert (call(np.ones((2, 3, 4, 15), "f"), np.ones((3, 3, 3), "f")) == 9).all()

@@ -42,6 +42,10 @@ def has_attention(function: ir.Operation) -> bool:
     return bool(descendants(function, {ATTENTION, ONLINE_ATTENTION}))
 
 
+def has_fft(function: ir.Operation) -> bool:
+    return bool(descendants(function, {"iree_linalg_ext.fft"}))
+
+
 def keeps_base_two(attention: ir.Operation) -> bool:
     """Say whether an attention computes in powers of two, which its online form shows in its results."""
     attributes = attention.attributes

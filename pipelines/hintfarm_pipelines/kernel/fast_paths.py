@@ -8,6 +8,7 @@ from iree.compiler import ir
 from hintfarm_core.targets import ROCDL, SPIRV
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.analysis.products import is_matrix_product
+from hintfarm_pipelines.analysis.races import threads_may_race
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.iree import dispatches, targets
 from hintfarm_pipelines.iree.attributes import is_untiled
@@ -53,9 +54,10 @@ def _is_worthwhile(build: Build, name: str) -> bool:
         return False
     if dispatches.has_attention(function):
         return True
-    if not any(map(is_matrix_product, descendants(function))):
+    has_product = any(map(is_matrix_product, descendants(function)))
+    if not has_product and not threads_may_race(function):
         return False
-    if not targets.is_discrete_gpu(target) and not targets.limits(target).mma_intrinsics:
+    if has_product and not targets.is_discrete_gpu(target) and not targets.limits(target).mma_intrinsics:
         # IREE has one set of tile sizes for all such GPUs, and it fits only sizes with many divisors.
         return True
     configured = build.copy()

@@ -28,6 +28,7 @@ _TO_LOOPS: _Stages = {
     "configure": (
         lowering.configure,
         reports.start,
+        workgroup.avoid_races,
         workgroup.settle_sizes,
         hints.read_hints,
         hints.open_counts,

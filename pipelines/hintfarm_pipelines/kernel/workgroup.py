@@ -6,11 +6,13 @@ from math import prod
 from iree.compiler import ir
 from iree.compiler.dialects import iree_codegen
 
+from hintfarm_core.targets import ROCDL
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.analysis.integers import AXES
+from hintfarm_pipelines.analysis.races import threads_may_race
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.iree import targets
-from hintfarm_pipelines.iree.attributes import fits_any_size, no_pipeline
+from hintfarm_pipelines.iree.attributes import fits_any_size, is_untiled, no_pipeline
 from hintfarm_pipelines.iree.executable import dispatch_configs
 from hintfarm_pipelines.kernel.build import Build, Kernel
 
@@ -41,6 +43,14 @@ def settle_sizes(build: Build) -> None:
                 )
         kernel.size = chosen
         _check_limits(chosen, kernel, build)
+
+
+def avoid_races(build: Build) -> None:
+    """Give a Vulkan kernel workgroups of one thread, if more would race."""
+    if build.rewrites and build.target.backend != ROCDL:
+        for _, export, function in build.each_kernel():
+            if is_untiled(function) and stated_size(export) is None and threads_may_race(function):
+                _resize(function, (1, 1, 1))
 
 
 def read_sizes(build: Build) -> None:

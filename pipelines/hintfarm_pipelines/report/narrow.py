@@ -31,7 +31,7 @@ def read_extensions(report: KernelReport, function: Index) -> None:
 
 def check_extensions(report: KernelReport, emitted: Index) -> None:
     """An extension that reaches LLVM with its narrow type was not rewritten, whatever it looked like."""
-    if not report.narrow_extensions:
+    if not report.narrow_extensions or report.paths:
         return
     left = {
         (_narrow_bits(operation.operands[0].type), signed)

@@ -65,3 +65,23 @@ def test_a_raw_kernel_keeps_the_launch_contract_of_irees(compile_local):
         np.testing.assert_array_equal(out.reshape(rows, 128), left @ right)
         instructions.append(counts.instructions)
     assert instructions[1] * 10 < instructions[0]
+
+
+@pytest.mark.parametrize(
+    ("target", "configurations"),
+    [
+        ("vulkan", ["fast paths", "fast paths", "IREE"]),
+        ("vulkan-ampere", ["IREE", "fast paths", "IREE"]),
+        ("gfx942", ["IREE"] * 3),
+    ],
+)
+def test_a_static_kernel_stays_irees_where_iree_has_tiles_for_it(compile_local, target, configurations):
+    cases = {
+        "matmul": make.contraction("mk,kn->mn", m=64, k=64, n=64),
+        "convolution": make.convolution(
+            "bcyx", "fcrs", "bfhw", 1, b=1, c=5, f=12, y=9, x=9, r=3, s=3, h=7, w=7
+        ),
+        "matvec": make.contraction("k,kn->n", k=64, n=64),
+    }
+    kernels = compile_local(make.module_of(cases), target).report.kernels
+    assert [each.configuration for each in kernels] == configurations

@@ -6,6 +6,7 @@ Invariant: each element is stored by exactly one thread.
 from functools import partial
 from math import gcd, isqrt
 
+from hintfarm_pipelines.rewrites.fast_paths.codegen.buffers import group_size
 from hintfarm_pipelines.rewrites.fast_paths.codegen.builder import Builder
 from hintfarm_pipelines.rewrites.fast_paths.codegen.indices import ZERO, Index, Position, ceildiv, product
 from hintfarm_pipelines.rewrites.fast_paths.codegen.nest import Nest, write
@@ -47,6 +48,8 @@ def elementwise_path(nest: Nest, group: Workgroup) -> Path:
     ]
     row = Span(nest.loops[-max(min((len(each.loops) for each in parts), default=1), 1) :])
     run = max(min(widest(buffer.element) for buffer, _ in nest.accesses), WIDTH)
+    # Elements of less than a byte are loaded a whole word at a time.
+    run = max(run, *(group_size(buffer) for buffer, _ in nest.accesses))
     run = gcd(run, row.size.divisor) if row.size.most < _SHORT_ROW else run
     rows = Span(nest.loops[: len(nest.loops) - len(row.loops)])
     pieces = ceildiv(rows.size * row.windows(run), group.threads)
