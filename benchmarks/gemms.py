@@ -17,7 +17,8 @@ from typing import NamedTuple
 
 class Shape(NamedTuple):
     tag: str
-    m: int
+    # Or `?` for a dynamic size.
+    m: int | str
     n: int
     k: int
     transpose_a: bool
@@ -58,10 +59,14 @@ def mlir(shape: Shape) -> str:
     maps = ", ".join(f"affine_map<(m, n, k) -> ({', '.join(axes)})>" for axes in (a_axes, b_axes, "mn"))
     zero, truncate = ("0", "trunci") if shape.acc_dtype.startswith("i") else ("0.0", "truncf")
     ending = f"%result = arith.{truncate} %product : {acc} to {result}\n  return %result"
+    empty = "  %empty = tensor.empty()"
+    if shape.m == "?":
+        rows = f"  %axis = arith.constant {a_axes.index('m')} : index\n  %m = tensor.dim %a, %axis : {a}\n"
+        empty = rows + "  %empty = tensor.empty(%m)"
     return f"""\
 func.func @main(%a: {a}, %b: {b}) -> {result} {{
   %zero = arith.constant {zero} : {shape.acc_dtype}
-  %empty = tensor.empty() : {acc}
+{empty} : {acc}
   %zeros = linalg.fill ins(%zero : {shape.acc_dtype}) outs(%empty : {acc}) -> {acc}
   %product = linalg.matmul
       indexing_maps = [{maps}]

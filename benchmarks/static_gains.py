@@ -1,4 +1,4 @@
-"""Compare `ranges` with `stock` on hinted models, by what their AMD code objects hold.
+"""Compare the range rewrites, without fast paths, with `stock` on hinted models, by their AMD code objects.
 
     python benchmarks/static_gains.py CORPUS [--target gfx942]
 
@@ -66,9 +66,9 @@ def main() -> int:
         for model, hints in MODELS.items():
             path = arguments.corpus / "models" / f"{model}.mlir"
             stock, ranges = (
-                compile_model(farm, path, arguments.target, each) for each in ("stock", "ranges")
+                compile_model(farm, path, arguments.target, each) for each in ("stock", "nofastpaths")
             )
-            print(f"{model}, {' '.join(hints)}, {len(ranges)} kernels: stock, ranges, ratio")
+            print(f"{model}, {' '.join(hints)}, {len(ranges)} kernels: stock, nofastpaths, ratio")
             for name, figure in SUMS.items():
                 old, new = sum(map(figure, stock)), sum(map(figure, ranges))
                 print(f"  {name:30}{old:7}{new:7}", f"{new / old:6.3f}" if old else "")

@@ -45,6 +45,7 @@ CALLS = {
 ARMS = ("farm", "static", "dynamic")
 # A call is repeated, up to five times, until its timings have taken this long.
 ENOUGH_SECONDS = 2
+LONG_SECONDS = 60
 
 
 class Cost(NamedTuple):
@@ -70,7 +71,8 @@ def cost(module: bytes, report: Report, weights: Weights, function: str, argumen
     if device.emulator:
         instructions = sum(int(each["instructions"]) for each in device.take_kernel_counts())
         return Cost(instructions, first, agreed)
-    times: list[float] = []
+    # Beside a long call, the driver's compile hardly counts.
+    times = [first] * (first > LONG_SECONDS)
     while len(times) < 5 and sum(times) < ENOUGH_SECONDS:
         times.append(seconds(call))
     return Cost(min(times), first, agreed)

@@ -52,7 +52,7 @@ groups:
         annotations:
           summary: Interactive jobs wait over 10 s for a worker. Add workers.
 
-      # A source that does not compile, crashes the compiler or passes a limit is the caller's to mend.
+      # A source that does not compile, crashes the compiler or passes a limit is the caller's to fix.
       - alert: HintfarmOwnFailures
         expr: max by (namespace, kind) (increase(hintfarm_failures_total{kind=~"internal|worker_lost"}[15m])) > 0
         labels: {severity: warning}

@@ -52,7 +52,7 @@ class ToolchainRegistry:
         if not self.compilers:
             raise UnavailableError("no worker has joined the farm yet")
         versions = ", ".join(each.version for each in self.compilers)
-        raise UnknownCompilerError(f"no worker has compiler version {version[:80]!r}; on offer: {versions}")
+        raise UnknownCompilerError(f"no worker has compiler version {version[:80]!r}; available: {versions}")
 
 
 def _version_key(version: str) -> tuple[object, ...]:

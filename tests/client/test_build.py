@@ -217,7 +217,7 @@ def test_after_ctrl_c_a_second_run_does_only_what_is_left(project):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ('compiler_version = "2.9"', "build[1].compiler_version: no worker has '2.9'; on offer: 3."),
+        ('compiler_version = "2.9"', "build[1].compiler_version: no worker has '2.9'; available: 3."),
         ("timeout = 1000000", "build[1].timeout: this farm allows at most"),
         ('hints = ["dim0=2..1"]', "build.toml:5: build[1].hints"),
     ],

@@ -97,9 +97,9 @@ def test_a_failed_kernel_is_saved_as_a_reproducer_that_fails_alike(cli):
 def test_a_source_in_its_own_output_folder_is_kept(cli):
     cli("compile", FAULTS / "shared_memory_tuned_matmul.mlir", "-t", "gfx942")
     [reproducer] = (OUT / "gfx942").glob("*.mlir")
-    reproducer.write_text(mended := DISPATCH.read_text())
+    reproducer.write_text(repaired := DISPATCH.read_text())
     assert cli("compile", reproducer, "-t", "gfx942")[0] == 0
-    assert reproducer.read_text() == mended
+    assert reproducer.read_text() == repaired
 
 
 @pytest.mark.parametrize(

@@ -96,7 +96,7 @@ async def test_a_version_is_resolved_and_its_jobs_go_only_to_its_workers(rig):
     assert [each.version for each in await rig.store.compilers()] == ["3.14.0", "3.14.0rc20260101", "3.9.0"]
     for wish, version in (("", "3.14.0"), ("3", "3.14.0"), ("3.9", "3.9.0"), ("3.9.0", "3.9.0")):
         assert (await rig.store.compiler(wish)).version == version
-    with pytest.raises(UnknownCompilerError, match=r"'3\.1'; on offer: 3\.14\.0, .*3\.9\.0"):
+    with pytest.raises(UnknownCompilerError, match=r"'3\.1'; available: 3\.14\.0, .*3\.9\.0"):
         await rig.submit("source", version="3.1")
     await rig.submit("pinned", version="3.9")
     await rig.submit("default")
@@ -137,7 +137,7 @@ async def test_a_retired_version_is_refused_also_by_a_gateway_that_has_not_heard
     await rig.store.compiler("3.13")
     await old.claims.unregister()
     await rig.retire_absent_toolchains()
-    with pytest.raises(UnknownCompilerError, match=r"on offer: 3\.14\.0$"):
+    with pytest.raises(UnknownCompilerError, match=r"available: 3\.14\.0$"):
         await rig.call("source", version="3.13")
 
 

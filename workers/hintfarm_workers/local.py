@@ -51,7 +51,7 @@ class LocalFarm:
         steps = first_steps(request)
         pinned = steps[0].options.compiler_version
         if match_compiler(pinned, [COMPILER]) is None:
-            raise RequestError(f"there is no compiler {pinned} here; on offer: {COMPILER.version}")
+            raise RequestError(f"there is no compiler {pinned} here; available: {COMPILER.version}")
         contents = [inline_bytes(request.source), inline_bytes(request.options.tuning_spec)]
         if None in contents:
             raise RequestError("without a farm there is no store, so content cannot be sent as a digest")

@@ -82,7 +82,7 @@ def _compiler(version: str, available: Sequence[Compiler], table: int) -> Compil
     if compiler := match_compiler(version, available):
         return compiler
     versions = ", ".join(compiler.version for compiler in available)
-    raise NotFoundError(f"build[{table}].compiler_version: no worker has {version!r}; on offer: {versions}")
+    raise NotFoundError(f"build[{table}].compiler_version: no worker has {version!r}; available: {versions}")
 
 
 def _results(item: BatchItem, request: _Request) -> Sequence[Result]:

@@ -124,7 +124,7 @@ class CompileOptions(_message.Message):
     pipeline: _builtins.str
     """`ranges` (the default), `nofastpaths`, `stock` or `nohints`."""
     compiler_version: _builtins.str
-    """An iree-base-compiler release, `3.13` or `3.13.0`. Empty means the newest on offer."""
+    """An iree-base-compiler release, `3.13` or `3.13.0`. Empty means the newest that a worker has."""
     no_guards: _builtins.bool
     """Leaves out the checks of the hints at a module's entry. A broken hint may then give a wrong
     answer with no error.

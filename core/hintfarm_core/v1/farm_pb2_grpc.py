@@ -132,7 +132,7 @@ class FarmServiceServicer:
         INVALID_ARGUMENT: an unknown target, a malformed hint, a refused flag, a limit passed. The
         message names the cause; nothing was queued.
         FAILED_PRECONDITION: content sent as a digest is not in the store. Upload it and call again.
-        NOT_FOUND: no worker has the compiler version. The message lists those on offer.
+        NOT_FOUND: no worker has the compiler version. The message lists those that workers have.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -57,7 +57,7 @@ class FarmServiceStub:
       INVALID_ARGUMENT: an unknown target, a malformed hint, a refused flag, a limit passed. The
         message names the cause; nothing was queued.
       FAILED_PRECONDITION: content sent as a digest is not in the store. Upload it and call again.
-      NOT_FOUND: no worker has the compiler version. The message lists those on offer.
+      NOT_FOUND: no worker has the compiler version. The message lists those that workers have.
     """
     Submit: _grpc.UnaryUnaryMultiCallable[_farm_pb2.SubmitRequest, _farm_pb2.SubmitResponse]
     """Starts a compile that runs with no caller attached. Refuses what Compile refuses. Each call gives
@@ -134,7 +134,7 @@ class FarmServiceAsyncStub(FarmServiceStub):
       INVALID_ARGUMENT: an unknown target, a malformed hint, a refused flag, a limit passed. The
         message names the cause; nothing was queued.
       FAILED_PRECONDITION: content sent as a digest is not in the store. Upload it and call again.
-      NOT_FOUND: no worker has the compiler version. The message lists those on offer.
+      NOT_FOUND: no worker has the compiler version. The message lists those that workers have.
     """
     Submit: _aio.UnaryUnaryMultiCallable[_farm_pb2.SubmitRequest, _farm_pb2.SubmitResponse]  # type: ignore[assignment]
     """Starts a compile that runs with no caller attached. Refuses what Compile refuses. Each call gives
@@ -214,7 +214,7 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
           INVALID_ARGUMENT: an unknown target, a malformed hint, a refused flag, a limit passed. The
             message names the cause; nothing was queued.
           FAILED_PRECONDITION: content sent as a digest is not in the store. Upload it and call again.
-          NOT_FOUND: no worker has the compiler version. The message lists those on offer.
+          NOT_FOUND: no worker has the compiler version. The message lists those that workers have.
         """
 
     @_abc_1.abstractmethod

@@ -54,7 +54,7 @@ class GetCapabilitiesResponse(_message.Message):
     def targets(self) -> _containers.RepeatedCompositeFieldContainer[Global___Target]: ...
     @_builtins.property
     def compilers(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.Compiler]:
-        """The compilers on offer, the default first."""
+        """The compilers that workers have, the default first."""
 
     @_builtins.property
     def pipelines(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...

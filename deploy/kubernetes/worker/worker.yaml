@@ -37,7 +37,7 @@ spec:
               command: &healthy [sh, -c, "find /tmp/healthy -mmin -1 | grep -q ."]
             periodSeconds: 5
             timeoutSeconds: 5
-          # Patient, since a restart cannot mend an outage of Redis.
+          # Patient, since a restart cannot end an outage of Redis.
           livenessProbe:
             exec:
               command: *healthy

@@ -12,7 +12,7 @@ from hintfarm_pipelines.iree.executable import LOAD
 from hintfarm_pipelines.iree.flags import INDEX_BITS
 from hintfarm_pipelines.iree.operations import Index, bits, producer
 
-_ADVICE = "The `ranges` pipeline mends this"
+_ADVICE = "The `ranges` pipeline works around this"
 
 
 def wide_index(what: str) -> Warning:

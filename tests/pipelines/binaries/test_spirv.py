@@ -52,16 +52,16 @@ def test_a_valid_module_keeps_its_bytes(stock_matmul):
     stock = stock_matmul("vulkan", "f32")
     assert complaint(stock, "vulkan1.1") == ""
     assert finish(TARGETS["vulkan"], stock) == stock
-    mended = finish(RDNA3, stock_matmul("vulkan-rdna3"))
-    assert finish(RDNA3, mended) == mended
+    repaired = finish(RDNA3, stock_matmul("vulkan-rdna3"))
+    assert finish(RDNA3, repaired) == repaired
 
 
 def test_too_low_a_version_is_raised_and_nothing_else_changes(stock_matmul):
     stock = stock_matmul("vulkan-rdna3", "f32")
-    mended = finish(RDNA3, stock)
+    repaired = finish(RDNA3, stock)
     assert complaint(stock) != ""
-    assert complaint(mended) == ""
-    assert mended[8:] == stock[8:]
+    assert complaint(repaired) == ""
+    assert repaired[8:] == stock[8:]
 
 
 def test_a_repaired_module_still_computes_its_result(compile_local):
@@ -74,10 +74,10 @@ def test_a_repaired_module_still_computes_its_result(compile_local):
 
 def test_under_the_vulkan_memory_model_workgroup_memory_stays_shared(stock_matmul):
     stock = stock_matmul("vulkan-rdna3")
-    mended = finish(RDNA3, stock)
+    repaired = finish(RDNA3, stock)
     assert "VulkanMemoryModel" in complaint(stock)
-    assert complaint(mended) == ""
-    text = listing(mended)
+    assert complaint(repaired) == ""
+    text = listing(repaired)
     assert "OpMemoryModel Logical Vulkan" in text
     shared = set(re.findall(r"(%\w+) = Op\w+ %_ptr_Workgroup", text))
     seen = set()
@@ -110,9 +110,9 @@ def test_device_scope_becomes_its_equal_in_the_vulkan_memory_model():
         %before = OpAtomicIAdd %word %counter %one %relaxed %one
         OpReturn
         OpFunctionEnd"""
-    mended = finish(RDNA3, tool("as", source.encode(), "-o", "-").stdout)
-    assert complaint(mended) == ""
-    assert re.search(r"OpAtomicIAdd %uint %\w+ %uint_5 %uint_0 %uint_1", listing(mended))
+    repaired = finish(RDNA3, tool("as", source.encode(), "-o", "-").stdout)
+    assert complaint(repaired) == ""
+    assert re.search(r"OpAtomicIAdd %uint %\w+ %uint_5 %uint_0 %uint_1", listing(repaired))
 
 
 def test_the_figures_are_those_of_the_disassembly(stock_matmul):

@@ -82,8 +82,8 @@ def test_a_hint_on_a_computed_value_reaches_only_a_driver_that_takes_it(compile_
 
 @pytest.mark.parametrize("name", ["nohint_u32_length", "hint_full_u32"])
 def test_the_full_32_bit_range_gives_a_kernel_that_stores(compile_local, name):
-    mended = compile_local(FAULTS / f"{name}.mlir", "gfx942", intermediates=True)
-    assert " store " in llvm_ir(mended) and not codes(only_kernel(mended))
+    repaired = compile_local(FAULTS / f"{name}.mlir", "gfx942", intermediates=True)
+    assert " store " in llvm_ir(repaired) and not codes(only_kernel(repaired))
     stock = compile_local(FAULTS / f"{name}.mlir", "gfx942", pipeline="stock", intermediates=True)
     assert " store " not in llvm_ir(stock) and codes(only_kernel(stock)) == ["empty-range"]
 
@@ -108,8 +108,8 @@ def test_a_hint_in_a_branch_does_not_bind_the_whole_launch(compile_local):
           %n = util.assume.int %k0<umin = 32, umax = 64> : i32 {store("%n")}
         }}"""
     )
-    mended = compile_local(source, "gfx942", intermediates=True)
-    assert "range(i32 32, 65)" not in llvm_ir(mended) and not only_kernel(mended).launch.constraints
+    repaired = compile_local(source, "gfx942", intermediates=True)
+    assert "range(i32 32, 65)" not in llvm_ir(repaired) and not only_kernel(repaired).launch.constraints
     stock = compile_local(source, "gfx942", pipeline="stock", intermediates=True)
     assert "range(i32 32, 65)" in llvm_ir(stock) and codes(only_kernel(stock)) == ["hint-escapes-branch"]
 

@@ -142,7 +142,7 @@ def test_an_export_without_a_count_region_reads_its_real_workgroup_id(compile_lo
     assert codes(only_kernel(stock)) == ["one-workgroup-assumed"]
 
 
-def test_a_misnumbered_workload_is_mended_before_its_loop_goes(compile_local):
+def test_a_misnumbered_workload_is_corrected_before_its_loop_goes(compile_local):
     x = np.arange(2 * 500, dtype=np.float32).reshape(2, 500)
     kernels = {}
     for pipeline in ("ranges", "stock"):
