@@ -192,3 +192,20 @@ def test_a_fill_does_not_race_with_the_sum_that_follows_it(compile_local, pipeli
     }"""
     call = devices.load(compile_local(source, "vulkan", pipeline=pipeline))
     assert (call(np.ones((2, 3, 4, 15), "f"), np.ones((3, 3, 3), "f")) == 9).all()
+
+
+def test_the_waves_of_a_top_k_do_not_race(compile_local):
+    source = """func.func @main(%x: tensor<2x6xf32>) -> (tensor<2x3xf32>, tensor<2x3xi32>) {
+      %values = arith.constant dense<0xFF800000> : tensor<2x3xf32>
+      %places = arith.constant dense<0> : tensor<2x3xi32>
+      %y:2 = iree_linalg_ext.topk dimension(1) ins(%x : tensor<2x6xf32>)
+          outs(%values, %places : tensor<2x3xf32>, tensor<2x3xi32>) {
+      ^bb0(%a: f32, %b: f32):
+        %greater = arith.cmpf ogt, %a, %b : f32
+        iree_linalg_ext.yield %greater : i1
+      } -> tensor<2x3xf32>, tensor<2x3xi32>
+      return %y#0, %y#1 : tensor<2x3xf32>, tensor<2x3xi32>
+    }"""
+    x = np.float32([[6, 5, 4, 3, 2, 1], [7, 8, 9, 10, 11, 12]])
+    values, places = devices.load(compile_local(source, "gfx942"))(x)
+    assert (values.tolist(), places.tolist()) == ([[6, 5, 4], [12, 11, 10]], [[0, 1, 2], [5, 4, 3]])

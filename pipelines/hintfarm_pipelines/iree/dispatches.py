@@ -46,6 +46,10 @@ def has_fft(function: ir.Operation) -> bool:
     return bool(descendants(function, {"iree_linalg_ext.fft"}))
 
 
+def has_top_k(function: ir.Operation) -> bool:
+    return bool(descendants(function, {"iree_linalg_ext.topk"}))
+
+
 def keeps_base_two(attention: ir.Operation) -> bool:
     """Say whether an attention computes in powers of two, which its online form shows in its results."""
     attributes = attention.attributes

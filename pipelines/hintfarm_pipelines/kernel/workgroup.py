@@ -11,7 +11,7 @@ from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.analysis.integers import AXES
 from hintfarm_pipelines.analysis.races import threads_may_race
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.iree import targets
+from hintfarm_pipelines.iree import dispatches, targets
 from hintfarm_pipelines.iree.attributes import fits_any_size, is_untiled, no_pipeline
 from hintfarm_pipelines.iree.executable import dispatch_configs
 from hintfarm_pipelines.kernel.build import Build, Kernel
@@ -46,11 +46,15 @@ def settle_sizes(build: Build) -> None:
 
 
 def avoid_races(build: Build) -> None:
-    """Give a Vulkan kernel workgroups of one thread, if more would race."""
-    if build.rewrites and build.target.backend != ROCDL:
-        for _, export, function in build.each_kernel():
-            if is_untiled(function) and stated_size(export) is None and threads_may_race(function):
-                _resize(function, (1, 1, 1))
+    """Give a kernel workgroups of one thread, if more would race."""
+    for _, export, function in build.each_kernel() if build.rewrites else ():
+        if build.target.backend == ROCDL:
+            # Every thread makes the whole of a top-k, in place.
+            races = dispatches.has_top_k(function) and fits_any_size(_translation(function))
+        else:
+            races = is_untiled(function) and threads_may_race(function)
+        if races and stated_size(export) is None:
+            _resize(function, (1, 1, 1))
 
 
 def read_sizes(build: Build) -> None:

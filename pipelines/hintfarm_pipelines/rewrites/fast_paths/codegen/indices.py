@@ -39,6 +39,15 @@ class Atom:
         )
 
     @cached_property
+    def least_unless_empty(self) -> int:
+        if not self.operands:
+            return max(self.least, 1)
+        left, right = self.operands[0].least_unless_empty, self.operands[-1]
+        if self.operation == "arith.divui":
+            return max(self.least, left // max(right.most, 1))
+        return min(left, right.least_unless_empty) if self.operation == "arith.minui" else self.least
+
+    @cached_property
     def order(self) -> tuple[int, int]:
         """Sorts what an outer loop knows before what an inner loop does."""
         return max((each.serial for each in self.variables), default=0), self.serial
@@ -89,6 +98,14 @@ class Index:
     def least(self) -> int:
         return sum(
             factor * prod(atom.least if factor > 0 else atom.most for atom in monomial)
+            for monomial, factor in self.terms.items()
+        )
+
+    @cached_property
+    def least_unless_empty(self) -> int:
+        """The least value of an index that is made of sizes, if none of those is 0."""
+        return sum(
+            factor * prod(atom.least_unless_empty if factor > 0 else atom.most for atom in monomial)
             for monomial, factor in self.terms.items()
         )
 

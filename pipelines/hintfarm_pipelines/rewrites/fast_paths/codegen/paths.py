@@ -32,8 +32,8 @@ class Below(NamedTuple):
 
     @property
     def is_possible(self) -> bool:
-        """Whether it can hold for a size other than 0, which any path serves."""
-        return max(self.size.least, self.size.divisor) < self.bound
+        """Whether it can hold without a size of 0, which any path serves."""
+        return max(self.size.least_unless_empty, self.size.divisor) < self.bound
 
 
 class Path(NamedTuple):
