@@ -31,7 +31,7 @@ def describe(kernels: Sequence[KernelReport]) -> str:
     fast = sum(bool(each.paths) for each in kernels)
     return (
         f"{len(kernels)} kernels, {fast} with fast paths; {len(dynamic) - len(missed)} of {len(dynamic)} "
-        f"dynamic contractions on matrix cores{f' (not {missed[:3]})' * bool(missed)}; {spilling or 'none'} spill"
+        f"dynamic contractions on matrix cores; missed {missed[:3] or 'none'}; {spilling or 'none'} spill"
     )
 
 
@@ -47,10 +47,8 @@ def main() -> None:
             shapes = gemms.read_shapes(options.corpus / "gemm_shapes.csv")
             distinct = dict.fromkeys(each._replace(tag="", m="?") for each in shapes if each.dtype == "f16")
             sources = [gemms.mlir(each).encode() for each in list(distinct)[:: options.gemms]]
-            results = [builds.with_farm(farm, each, options.target) for each in sources]
-            print(
-                f"{len(sources)} of {len(distinct)} GEMMs: {describe([each.report.kernels[0] for each in results])}"
-            )
+            kernels = [builds.with_farm(farm, each, options.target).report.kernels[0] for each in sources]
+            print(f"{len(sources)} of {len(distinct)} GEMMs: {describe(kernels)}")
             return
         # This starts the fork server, which a farm does once.
         builds.with_farm(farm, b"func.func @main() { return }", options.target)
