@@ -12,7 +12,6 @@ import subprocess
 import sys
 from collections import Counter
 
-from benchmarks.devices import open_device
 from benchmarks.kernels.builds import with_iree
 from hintfarm_core.v1.blob_pb2 import Content
 from hintfarm_core.v1.compile_pb2 import CompileOptions, CompileRequest, TargetResult
@@ -62,9 +61,7 @@ def main() -> None:
             return farm.compile(request).results[0]
 
         for start in range(0, len(seeds), PROGRAMS_IN_A_MODULE):
-            for seed, kind, outcome, detail in run_seeds(
-                seeds[start:][:PROGRAMS_IN_A_MODULE], compile_, open_device
-            ):
+            for seed, kind, outcome, detail in run_seeds(seeds[start:][:PROGRAMS_IN_A_MODULE], compile_):
                 if outcome == NOT_COMPILED and not iree_compiles(seed, options.target):
                     outcome = NOR_BY_IREE
                 counts[outcome] += 1

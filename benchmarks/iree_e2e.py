@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 from iree import runtime
 
-from benchmarks.devices import open_device
 from benchmarks.kernels.builds import module_of, with_iree
 from hintfarm_core.v1.blob_pb2 import Content
 from hintfarm_core.v1.compile_pb2 import CompileRequest
 from hintfarm_core.v1.report_pb2 import Report
+from hintfarm_runtime.devices import find_device
 from hintfarm_runtime.errors import RUNTIME_ERRORS, NotRunError, describe_error
 from hintfarm_runtime.program import Program
 from hintfarm_runtime.transfer import to_host
@@ -68,7 +68,7 @@ class Checks:
 
 
 def run_functions(module: bytes, target: str) -> Faults:
-    device = open_device(Report(target=target))
+    device = find_device(Report(target=target))
     checks, faults = Checks(device.handle), {}
     try:
         program = Program(module, device, more=[checks.module()])

@@ -1,3 +1,5 @@
+import gc
+import sys
 from pathlib import Path
 
 import pytest
@@ -35,3 +37,12 @@ def compile_local():
             return farm.compile(request).results[0]
 
         yield compile_
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _close_devices():
+    """An open llvmpipe device keeps two threads busy, which would slow every later test."""
+    yield
+    if devices := sys.modules.get("hintfarm_runtime.devices"):
+        devices.close_devices()
+        gc.collect()

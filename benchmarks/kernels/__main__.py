@@ -19,13 +19,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.devices import open_device
 from benchmarks.kernels import builds
 from hintfarm_core.hintable_inputs import dynamic_dimensions
 from hintfarm_core.targets import SPIRV, parse_target
 from hintfarm_core.v1.report_pb2 import Report
 from hintfarm_runtime.agreement import Agreement, agreement
-from hintfarm_runtime.devices import Device
+from hintfarm_runtime.devices import Device, find_device
 from hintfarm_runtime.element_types import Value
 from hintfarm_runtime.inputs import make_arguments
 from hintfarm_runtime.program import Program
@@ -63,7 +62,7 @@ def loaded(module: bytes, device: Device, weights: Weights) -> Program:
 
 
 def cost(module: bytes, report: Report, weights: Weights, function: str, arguments, expected) -> Cost:
-    device, start = open_device(report), time.perf_counter()
+    device, start = find_device(report), time.perf_counter()
     call = loaded(module, device, weights).bind(function, *arguments)
     device.take_kernel_counts()
     agreed = agreement(expected, call.results())

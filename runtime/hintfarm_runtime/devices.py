@@ -6,11 +6,13 @@ check is made here, from what the IREE runtime says of each device.
 
 import importlib.util
 import operator
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache, reduce
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from iree import runtime
@@ -41,6 +43,9 @@ _FEATURES = {
     "BFloat16DotProductKHR": "shaderBFloat16DotProduct",
     "BFloat16CooperativeMatrixKHR": "shaderBFloat16CooperativeMatrix",
 }
+# The last threads that IREE starts for a Vulkan device wait for its queues. On llvmpipe they poll, and would
+# take two cores from the work, so they get a low priority. With a much lower one they are slow to react.
+_POLLING_THREADS, _POLLING_NICENESS = 2, 8
 
 
 class Device(NamedTuple):
@@ -143,7 +148,20 @@ def _list_devices(driver_name: str) -> list[_Listed]:
 
 @cache
 def _open(driver: str, listed: _Listed) -> Device:
-    return Device(listed.name, runtime.get_driver(driver).create_device(listed.id))
+    before = _threads()
+    device = Device(listed.name, runtime.get_driver(driver).create_device(listed.id))
+    for thread in sorted(_threads() - before)[-_POLLING_THREADS:] if "llvmpipe" in listed.name else ():
+        os.setpriority(os.PRIO_PROCESS, thread, max(_POLLING_NICENESS, os.nice(0)))
+    return device
+
+
+def close_devices() -> None:
+    """Let each real device close once no program uses it."""
+    _open.cache_clear()
+
+
+def _threads() -> set[int]:
+    return {int(each.name) for each in Path("/proc/self/task").glob("*")}
 
 
 def mismatches(target: Target, report: Report, description: str) -> Iterator[str]:

@@ -205,7 +205,8 @@ def test_every_public_name_loads_without_the_farms_packages():
     script = "import sys; from hintfarm import *; print(*{name.partition('.')[0] for name in sys.modules})"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
     assert {name for name in loaded if name.startswith(("hintfarm", "iree", "celery", "redis"))} == {
-        "hintfarm"
+        "hintfarm",
+        "hintfarm_core",
     }
 
 

@@ -23,13 +23,13 @@ class Verdict(NamedTuple):
     detail: str = ""
 
 
-def run_seeds(seeds, compile_, open_device=find_device):
+def run_seeds(seeds, compile_):
     """Yield a verdict for each seed. `compile_` takes a source and hints, and gives a TargetResult."""
     programs = list(map(generate, seeds))
     texts = [each.text() for each in programs]
     result = compile_("".join(texts), [hint for each in programs for hint in each.hints])
     if not result.HasField("failure"):
-        loaded = Program(vmfb(result), open_device(result.report))
+        loaded = Program(vmfb(result), find_device(result.report))
         for program in programs:
             fault = next(filter(None, (_fault(loaded, program, *call) for call in program.calls())), "")
             yield Verdict(program.seed, program.kind, WRONG if fault else RIGHT, fault)
@@ -43,7 +43,7 @@ def run_seeds(seeds, compile_, open_device=find_device):
         )
         alone = [seeds[np.searchsorted(ends, int(line[1]))]] if line else seeds[::2]
         for part in (alone, [each for each in seeds if each not in alone]):
-            yield from run_seeds(part, compile_, open_device)
+            yield from run_seeds(part, compile_)
 
 
 def _fault(loaded, program, arguments, expected):

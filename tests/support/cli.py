@@ -1,6 +1,7 @@
 """Running the command, and small sources for it."""
 
 import os
+import re
 import subprocess
 import sys
 import uuid
@@ -27,4 +28,7 @@ def run_cli(*arguments, cwd, stdin=None, **variables):
     """Run the command as a process. Its private farm, if it starts one, is under `cwd`."""
     env = environment(**{"HINTFARM_HOME": cwd / "home"} | variables)
     command = [*COMMAND, *map(str, arguments)]
-    return subprocess.run(command, cwd=cwd, env=env, input=stdin or "", capture_output=True, text=True)
+    done = subprocess.run(command, cwd=cwd, env=env, input=stdin or "", capture_output=True, text=True)
+    # The validation layer says there where its log is.
+    done.stdout = re.sub(r"Validation Layer Info - Logging .*\n", "", done.stdout)
+    return done

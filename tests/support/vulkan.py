@@ -1,18 +1,15 @@
 """Runs modules on the Vulkan device, which in tests is llvmpipe."""
 
-from functools import cache
-
 import numpy as np
-from iree import runtime
 
 from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_MODULE
-from hintfarm_runtime.devices import Device
+from hintfarm.v1.report_pb2 import Report
+from hintfarm_runtime.devices import find_device
 from hintfarm_runtime.program import Program
 
 
-@cache
 def device():
-    return Device("llvmpipe", runtime.get_device("vulkan"))
+    return find_device(Report(target="vulkan"), "llvmpipe")
 
 
 def load(module):

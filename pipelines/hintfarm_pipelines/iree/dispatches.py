@@ -7,6 +7,7 @@ from hintfarm_pipelines.iree.executable import LOAD, WORKLOAD
 from hintfarm_pipelines.iree.operations import descendants
 
 TENSOR_LOAD, TENSOR_STORE = "iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store"
+STORES = (TENSOR_STORE, "iree_codegen.store_to_buffer")
 ATTENTION, ONLINE_ATTENTION = "iree_linalg_ext.attention", "iree_linalg_ext.online_attention"
 LOOP_INDEX = "iree_linalg_ext.index"
 # What a dispatch does to its push constants, beside arithmetic.
@@ -36,6 +37,13 @@ def is_dynamic(function: ir.Operation) -> bool:
     """Say whether any of a function's tensors has a dynamic dimension."""
     types = (result.type for operation in descendants(function) for result in operation.results)
     return any(isinstance(each, ir.RankedTensorType) and not each.has_static_shape for each in types)
+
+
+def computes_tensor(operation: ir.Operation) -> bool:
+    """Say whether an operation is one of those whose loops IREE deals out to threads."""
+    return operation.name.startswith(("linalg.", "iree_linalg_ext.")) and any(
+        isinstance(each.type, ir.RankedTensorType) for each in operation.results
+    )
 
 
 def has_attention(function: ir.Operation) -> bool:

@@ -28,9 +28,12 @@ def read_source_hints(build: Build) -> None:
 
 
 def fix_workloads(build: Build) -> None:
-    """Renumber workloads before configuration, which chooses among specialised exports by them."""
+    """Renumber workloads before configuration, which chooses among specialised exports by them.
+
+    `stock` gets this too: a count from the wrong dimensions is 0 where one of them is empty.
+    """
     functions = build.executable.functions()
-    for name, export in build.executable.exports().items() if build.rewrites else ():
+    for name, export in build.executable.exports().items():
         marks = index_by_name(functions[name])[WORKLOAD]
         if (workload := read_workload(export, marks)).misnumbered:
             renumber_workload(workload, marks, [export, *dispatch_configs(functions[name])])
@@ -49,11 +52,9 @@ def read_hints(build: Build) -> None:
                 )
         else:
             kernel.arguments.inherit(stated)
-        kernel.arguments.workload, misnumbered = read_workload(export, found[WORKLOAD])
+        kernel.arguments.workload, _ = read_workload(export, found[WORKLOAD])
         for ordinals, values in kernel.arguments.hints():
             report.hints.add(constants=ordinals, range=values.to_proto())
-        if misnumbered:
-            report.warnings.append(hazards.misnumbered_workload())
         if build.index_bits == 32 and (what := wide_index(found, kernel.arguments, kernel.size)):
             report.warnings.append(hazards.wide_index(what))
 

@@ -1,5 +1,6 @@
 """Runs a part of a step in a forked process, so that a crash of the compiler loses only that part."""
 
+import ctypes
 import os
 import signal
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from hintfarm_pipelines.errors import StepError, first_error, internal_failure
 from hintfarm_pipelines.workspace import Workspace
 
 _QUOTED_BYTES = 500
+_PR_SET_PDEATHSIG = 1
 
 
 def run_isolated(work: Callable[[], TargetResult], workspace: Workspace) -> TargetResult:
@@ -18,6 +20,7 @@ def run_isolated(work: Callable[[], TargetResult], workspace: Workspace) -> Targ
     stderr = os.memfd_create("stderr")
     if (pid := os.fork()) == 0:
         try:
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
             os.dup2(stderr, 2)
             with os.fdopen(writer, "wb") as pipe:
                 pipe.write(_guarded(work).SerializeToString())

@@ -24,14 +24,6 @@ def wide_index(what: str) -> Warning:
     )
 
 
-def misnumbered_workload() -> Warning:
-    return Warning(
-        code="wrong-workgroup-count",
-        message="IREE computes the workgroup count from the wrong dimensions. The results are right, but too "
-        f"few or too many workgroups share the work. {_ADVICE}",
-    )
-
-
 def assumed_count(operations: Index) -> Iterator[Warning]:
     """Warn if a lowered kernel, whose export has no count region, reads its workgroup id or count."""
     names = {id_name(each).partition(".")[0] for kind in ID_OPERATIONS for each in operations[kind]}

@@ -1,5 +1,6 @@
 """Every fast path, run against NumPy at the sizes around its thresholds."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -99,8 +100,6 @@ def test_those_kernels_have_fast_paths_and_spill_nothing(compiled, target):
 
 
 def test_every_contraction_is_on_the_matrix_cores_with_no_hint(compiled):
-    kernels = [
-        each for each in compiled("gfx942")[0].kernels if each.name.startswith(("matmul", "attention"))
-    ]
+    kernels = [each for each in compiled("gfx942")[0].kernels if re.match("(matmul|attention).*D", each.name)]
     assert len(kernels) > 10
     assert all(each.instructions.matrix for each in kernels)

@@ -152,11 +152,10 @@ def test_a_misnumbered_workload_is_corrected_before_its_loop_goes(compile_local)
         np.testing.assert_array_equal(vulkan.run(result, x), x + x)
         kernels[pipeline] = only_kernel(result)
     assert [loop.action for loop in kernels["ranges"].loops] == [LOOP_ACTION_INLINED]
-    assert (codes(kernels["ranges"]), codes(kernels["stock"])) == ([], ["wrong-workgroup-count"])
-    assert kernels["stock"].loops[0].max_trips > 1
-    assert hintfarm.workgroup_count(kernels["ranges"], x.shape) > hintfarm.workgroup_count(
-        kernels["stock"], x.shape
-    )
+    assert (codes(kernels["ranges"]), codes(kernels["stock"])) == ([], [])
+    assert kernels["stock"].loops[0].max_trips == 1
+    counts = [hintfarm.workgroup_count(each, x.shape) for each in kernels.values()]
+    assert counts[0] == counts[1]
 
 
 @pytest.mark.parametrize("threads", [24, 128])

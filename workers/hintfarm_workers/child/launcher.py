@@ -99,6 +99,8 @@ class Launcher:
             )
 
     def _restart(self) -> None:
+        # A server that saw its channel close would remove the folder of the step that is to run again.
+        self._server.kill()
         self.close()
         self._start()
 
