@@ -92,6 +92,7 @@ def measure(model: str, calls: Sequence[str], options: argparse.Namespace) -> It
             farm, source, target, pipeline=options.pipeline, hints=options.hint, flags=options.flag
         )
     report, weights = result.report, Weights(result.report.parameters)
+    source = builds.repaired(source)
     reference = Reference(compile_reference(source), weights)
     needs_flag = parse_target(target).backend == SPIRV and b"scaled_dot_product_attention" in source
     flags = [builds.DECOMPOSE_ATTENTION] * needs_flag

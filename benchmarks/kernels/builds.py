@@ -16,6 +16,7 @@ from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_MODULE, Content
 from hintfarm_core.v1.compile_pb2 import CompileOptions, CompileRequest, TargetResult
 from hintfarm_pipelines.iree.flags import target_flags
 from hintfarm_pipelines.iree.operations import children, descendants, symbol, terminator
+from hintfarm_pipelines.rewrites.workarounds.onnx_unit_dimensions import state_unit_dimensions
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_workers.local import LocalFarm
 
@@ -60,6 +61,14 @@ def with_iree(source: bytes, target: str, flags: Sequence[str] = (), kept: Path 
         kept.mkdir(parents=True, exist_ok=True)
         (kept / key).write_bytes(module)
     return Native(module, children_seconds() - start)
+
+
+def repaired(source: bytes) -> bytes:
+    """Give IREE the farm's repair of an ONNX model, without which it fails for batches above 1."""
+    with ir.Context():
+        module = ir.Module.parse(source).operation
+        state_unit_dimensions(module)
+        return str(module).encode()
 
 
 def for_one_shape(source: bytes, function: str, shapes: Sequence[Sequence[int]]) -> bytes:

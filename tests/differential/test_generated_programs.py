@@ -11,6 +11,8 @@ from tests.differential.runner import RIGHT, WRONG, run_seeds
 
 # One of each kind, and then more of those that depend most on ranges.
 SEEDS = [*range(16), *(16 * turn + place for turn in range(1, 7) for place in (10, 11))]
+# A dynamic gather with a consumer, and an index that is cast from i1.
+SEEDS += [1020, 1059]
 
 
 @pytest.mark.parametrize("target", ["vulkan", "gfx942"])

@@ -209,3 +209,33 @@ def test_the_waves_of_a_top_k_do_not_race(compile_local):
     x = np.float32([[6, 5, 4, 3, 2, 1], [7, 8, 9, 10, 11, 12]])
     values, places = devices.load(compile_local(source, "gfx942"))(x)
     assert (values.tolist(), places.tolist()) == ([[6, 5, 4], [12, 11, 10]], [[0, 1, 2], [5, 4, 3]])
+
+
+@pytest.mark.parametrize("target", ["vulkan", "gfx942"])
+def test_a_convolution_leaves_the_rows_past_its_last_window_unread(compile_local, target):
+    source = """func.func @main(%x: tensor<?x2x4x5xf32>, %w: tensor<2x3x1xf32>, %y: tensor<?x2x1x3xf32>)
+        -> tensor<?x2x1x3xf32> {
+      %z = linalg.depthwise_conv_2d_nchw_chw {strides = dense<2> : vector<2xi64>}
+          ins(%x, %w : tensor<?x2x4x5xf32>, tensor<2x3x1xf32>)
+          outs(%y : tensor<?x2x1x3xf32>) -> tensor<?x2x1x3xf32>
+      return %z : tensor<?x2x1x3xf32>
+    }"""
+    call = devices.load(compile_local(source, target))
+    assert (call(np.ones((3, 2, 4, 5), "f"), np.ones((2, 3, 1), "f"), np.zeros((3, 2, 1, 3), "f")) == 3).all()
+
+
+def test_an_onnx_slice_keeps_the_size_of_1_that_it_broadcasts_by(compile_local):
+    source = """!one = !torch.vtensor<[1],si64>
+    !any = !torch.vtensor<[?,?],f32>
+    func.func @main(%x: !any, %row: !torch.vtensor<[1,8],f32>) -> !any
+        attributes {torch.onnx_meta.opset_version = 17 : si64} {
+      %zero = torch.operator "onnx.Constant"() {torch.onnx.value = dense<0> : tensor<1xsi64>} : () -> !one
+      %axis = torch.operator "onnx.Constant"() {torch.onnx.value = dense<1> : tensor<1xsi64>} : () -> !one
+      %end = torch.operator "onnx.Shape"(%x) {torch.onnx.start = 1 : si64} : (!any) -> !one
+      %part = torch.operator "onnx.Slice"(%row, %zero, %end, %axis)
+          : (!torch.vtensor<[1,8],f32>, !one, !one, !one) -> !any
+      %y = torch.operator "onnx.Add"(%x, %part) : (!any, !any) -> !any
+      return %y : !any
+    }"""
+    x, row = np.float32([[10, 20, 30], [40, 50, 60]]), np.arange(8, dtype="f")[None]
+    np.testing.assert_array_equal(devices.load(compile_local(source, "vulkan"))(x, row), x + row[:, :3])

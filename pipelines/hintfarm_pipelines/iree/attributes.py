@@ -160,6 +160,24 @@ def torch_tensor(type_: ir.Type) -> tuple[list[int | None], str] | None:
     return [None if size == "?" else int(size) for size in sizes.split(",") if size], element
 
 
+def with_torch_sizes(type_: ir.Type, sizes: Sequence[int | None]) -> ir.Type:
+    kind, _, rest = str(type_).partition("[")
+    spelt = ",".join("?" if each is None else str(each) for each in sizes)
+    return ir.Type.parse(f"{kind}[{spelt}]{rest.partition(']')[2]}", type_.context)
+
+
+def resource_integers(constant: ir.Operation, name: str) -> list[int]:
+    """Read a small attribute of 64-bit integers, dense or in a resource. Return nothing for another type."""
+    value = constant.attributes[name] if name in constant.attributes else None  # noqa: SIM401
+    if value is None or not str(value.type).endswith("i64>"):
+        return []
+    if isinstance(value, ir.DenseIntElementsAttr):
+        return list(value)
+    # Only an operation with no parent prints its resources. Their first four bytes give the alignment.
+    digits = str(constant.clone(ip=False)).partition(': "0x')[2].partition('"')[0]
+    return list(memoryview(bytes.fromhex(digits[8:])).cast("q"))
+
+
 def forbid_inlining(function: ir.Operation) -> None:
     function.attributes["inlining_policy"] = ir.Attribute.parse("#util.inline.never", function.context)
 

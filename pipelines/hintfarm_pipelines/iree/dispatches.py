@@ -9,7 +9,7 @@ from hintfarm_pipelines.iree.operations import descendants
 TENSOR_LOAD, TENSOR_STORE = "iree_tensor_ext.dispatch.tensor.load", "iree_tensor_ext.dispatch.tensor.store"
 STORES = (TENSOR_STORE, "iree_codegen.store_to_buffer")
 ATTENTION, ONLINE_ATTENTION = "iree_linalg_ext.attention", "iree_linalg_ext.online_attention"
-LOOP_INDEX = "iree_linalg_ext.index"
+LOOP_INDEX, GATHER = "iree_linalg_ext.index", "iree_linalg_ext.gather"
 # What a dispatch does to its push constants, beside arithmetic.
 ARGUMENT_OPERATIONS = (LOAD, WORKLOAD, "util.assume.int")
 

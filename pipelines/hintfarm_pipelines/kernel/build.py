@@ -51,6 +51,8 @@ class Build:
     kernels: list[Kernel] = field(default_factory=list)
     # By export, as they were before configuration.
     source_hints: dict[str, Arguments] = field(default_factory=dict)
+    # By export, an index that may not fit the target's width.
+    wide_indices: dict[str, str | None] = field(default_factory=dict)
     # The exports that compute a matmul, a convolution or attention, and what keeps IREE off the matrix cores.
     contractions: dict[str, list[Obstacle]] = field(default_factory=dict)
     # By export, the paths that a fast path has built.

@@ -20,6 +20,7 @@ from hintfarm_pipelines.rewrites.fast_paths.codegen.reader import Dispatch
 from hintfarm_pipelines.rewrites.fast_paths.codegen.tensors import UnsupportedError
 from hintfarm_pipelines.rewrites.fast_paths.rocdl import plans as rocdl
 from hintfarm_pipelines.rewrites.fast_paths.spirv import plans as spirv
+from hintfarm_pipelines.rewrites.workarounds.gathers import spell_out_gathers
 from hintfarm_pipelines.rewrites.workarounds.narrow_sums import find_narrow_sums, widen_sum
 
 FAST_PATHS = "fast paths"
@@ -76,6 +77,7 @@ def _generate(names: list[str], build: Build) -> None:
     build.passes.decompose_softmax()
     functions = build.executable.functions()
     for name in names:
+        spell_out_gathers(functions[name])
         try:
             dispatch = Dispatch(functions[name])
             plan = _PLANNERS[build.target.backend](Nest(dispatch.stores), build.executable.target)

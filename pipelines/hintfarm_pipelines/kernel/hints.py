@@ -11,6 +11,7 @@ from hintfarm_pipelines.iree.executable import WORKLOAD, dispatch_configs, fallb
 from hintfarm_pipelines.iree.operations import Index, index_by_name
 from hintfarm_pipelines.iree.targets import supported_types
 from hintfarm_pipelines.kernel.build import Build, Kernel
+from hintfarm_pipelines.kernel.workgroup import stated_size
 from hintfarm_pipelines.report import hazards
 from hintfarm_pipelines.report.launch import list_ids
 from hintfarm_pipelines.rewrites.ranges import constants, driver_facts, ids, loops, tiles, widths
@@ -39,6 +40,16 @@ def fix_workloads(build: Build) -> None:
             renumber_workload(workload, marks, [export, *dispatch_configs(functions[name])])
 
 
+def find_wide_indices(build: Build) -> None:
+    """Judge the source. Generated code stays within its buffers, in ways that the analysis cannot see."""
+    functions = build.executable.functions()
+    for name, export in build.executable.exports().items() if build.index_bits == 32 else ():
+        found = index_by_name(functions[name])
+        arguments = read_arguments(functions[name], found)
+        arguments.workload, _ = read_workload(export, found[WORKLOAD])
+        build.wide_indices[name] = wide_index(found, arguments, stated_size(export) or (1, 1, 1))
+
+
 def read_hints(build: Build) -> None:
     """Read each kernel's hints while it is still made of whole tensors."""
     originals = _originals(build)
@@ -55,7 +66,7 @@ def read_hints(build: Build) -> None:
         kernel.arguments.workload, _ = read_workload(export, found[WORKLOAD])
         for ordinals, values in kernel.arguments.hints():
             report.hints.add(constants=ordinals, range=values.to_proto())
-        if build.index_bits == 32 and (what := wide_index(found, kernel.arguments, kernel.size)):
+        if what := build.wide_indices.get(originals[kernel.name]):
             report.warnings.append(hazards.wide_index(what))
 
 

@@ -22,7 +22,13 @@ from hintfarm_pipelines.kernel.build import Build
 _Stages = dict[str, tuple[Callable[[Build], None], ...]]
 
 _READ: _Stages = {
-    "check": (checks.check_dispatch, hints.read_source_hints, hints.fix_workloads, reports.read_source)
+    "check": (
+        checks.check_dispatch,
+        hints.read_source_hints,
+        hints.fix_workloads,
+        hints.find_wide_indices,
+        reports.read_source,
+    )
 }
 _TO_LOOPS: _Stages = {
     "configure": (

@@ -14,6 +14,8 @@ from hintfarm_pipelines.program import signatures
 from hintfarm_pipelines.program.input_hints import apply_input_hints
 from hintfarm_pipelines.program.source import Source
 from hintfarm_pipelines.program.variant_sharing import settle_variants
+from hintfarm_pipelines.rewrites.workarounds.long_operands import trim_long_operands
+from hintfarm_pipelines.rewrites.workarounds.onnx_unit_dimensions import OPERATOR, state_unit_dimensions
 from hintfarm_pipelines.rewrites.workarounds.output_storage import order_output_writes
 from hintfarm_pipelines.rewrites.workarounds.overwritten_values import protect_live_values
 from hintfarm_pipelines.rewrites.workarounds.self_reads import separate_self_reads
@@ -27,7 +29,12 @@ def run_front(source: Source, outline: str) -> None:
     if is_scheduled:
         source.plan.phase = Phase.STREAM
     else:
+        with source.driver.context:
+            if f'"{OPERATOR}"(' in outline:
+                state_unit_dimensions(source.module)
         source.advance(Phase.ABI, "input")
+        with source.driver.context:
+            trim_long_operands(source.module)
     if source.hints:
         # `iree-compile` cannot be given them, so from here on it would do other work.
         source.workspace.reproduce = ""

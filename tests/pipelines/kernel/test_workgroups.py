@@ -155,7 +155,7 @@ def test_a_misnumbered_workload_is_corrected_before_its_loop_goes(compile_local)
     assert (codes(kernels["ranges"]), codes(kernels["stock"])) == ([], [])
     assert kernels["stock"].loops[0].max_trips == 1
     counts = [hintfarm.workgroup_count(each, x.shape) for each in kernels.values()]
-    assert counts[0] == counts[1]
+    assert counts == [(4, 1, 1), (16, 1, 1)]
 
 
 @pytest.mark.parametrize("threads", [24, 128])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from iree.compiler import ir
+from iree.compiler.dialects import arith
 
 from hintfarm_pipelines.rewrites.narrow_types import floats
 from hintfarm_pipelines.rewrites.narrow_types.integers import resized, sign_extended, wrapped
@@ -35,6 +36,10 @@ def _index_cast(
         low = Word(emit(name, i32, index.value))
         whole: Integer = Pair(low, Word(emit(name, i32, (index >> 32).value))) if bits == 64 else low
         return resized(whole, bits, result.width, signed=signed)
+    if source.width == 1:
+        # Two casts would be folded into one from i1, which IREE cannot lower.
+        one, zero = (Word(arith.constant(result, each)) for each in (-1 if signed else 1, 0))
+        return (number.low > 0).select(one, zero)
     whole = resized(number, source.width, bits, signed=signed)
     if not isinstance(whole, Pair):
         return Word(emit(name, result, whole.low.value))
