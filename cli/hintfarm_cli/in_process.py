@@ -12,7 +12,7 @@ from typing import Self, Unpack
 
 from hintfarm._blobs import read_source
 from hintfarm._compare import CompareOptions, compare_request
-from hintfarm._request import Options, Request, Source, request_message
+from hintfarm._request import Options, Request, Source, request_message, with_mlir
 from hintfarm._results import BatchItem, Response, Result
 from hintfarm._session import OnProgress
 from hintfarm_cli.capabilities import installed_capabilities
@@ -102,6 +102,7 @@ class InProcessClient:
             return BatchItem(index, request, None, error)
 
     def _compile(self, request: Request) -> Response:
+        request, model = with_mlir(request)
         message = request_message(request)
         message.source.data = read_source(request.source)
         if request.tuning_spec is not None:
@@ -110,7 +111,9 @@ class InProcessClient:
         results = []
         for result in response.results:
             results.append(
-                Result(result, {a.name: a.data for a in result.artifacts} if request.download else None)
+                Result(
+                    result, {a.name: a.data for a in result.artifacts} if request.download else None, model
+                )
             )
             for artifact in result.artifacts:
                 artifact.ClearField("data")

@@ -80,8 +80,7 @@ async def _receive(call: Call, stream: Stream, unanswered: dict[int, _Entry]) ->
     else:
         call.record_success()
         try:
-            prefer = entry.staged.message.options.prefer
-            response = await complete(call, answer.response, entry.request.download, prefer)
+            response = await complete(call, answer.response, entry.request.download, entry.staged)
             return BatchItem(entry.index, entry.request, response, None)
         except NotFoundError as cause:
             error = entry.retry.result_lost(entry.staged.message, cause)

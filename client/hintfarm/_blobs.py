@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+from hintfarm._models.sources import SUFFIXES
 from hintfarm._request import Source
 from hintfarm._retry import Call
 from hintfarm_core import limits
@@ -74,11 +75,12 @@ def read_source(source: Source) -> bytes:
 
 def _body_of(source: Source) -> bytes | Path:
     if isinstance(source, str):
-        if source.endswith((".mlir", ".mlirbc")) and len(source) < 4096 and "\n" not in source:
+        if source.endswith((".mlir", ".mlirbc", *SUFFIXES)) and len(source) < 4096 and "\n" not in source:
             raise RequestError(f"a str is taken as MLIR text; for the file, pass pathlib.Path({source!r})")
         return source.encode()
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
+    assert isinstance(source, os.PathLike), "a model is imported before it is sent"
     path = Path(source)
     with path.open("rb") as file:
         status = os.fstat(file.fileno())

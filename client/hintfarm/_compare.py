@@ -1,12 +1,13 @@
 """Calls the Compare RPC, and merges its stream of rows into one Comparison."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from hintfarm._blobs import Blob, stage
 from hintfarm._eviction import send_with_uploads
+from hintfarm._models.sources import import_model, is_model
 from hintfarm._preferences import require_preferences
 from hintfarm._request import (
     Arm,
@@ -23,6 +24,9 @@ from hintfarm_core.comparison.builder import sort_rows
 from hintfarm_core.v1 import compare_pb2
 from hintfarm_core.v1.blob_pb2 import Content
 from hintfarm_core.v1.compare_pb2 import CompareRequest, CompareSource, Comparison
+
+if TYPE_CHECKING:
+    from hintfarm._models.model import ImportedModel
 
 Sources = Source | Mapping[str, Source] | Sequence[Source | CompareSource]
 Arms = Sequence[Arm | compare_pb2.Arm]
@@ -65,6 +69,12 @@ def compare_request(
 async def compare(call: Call, sources: Sources, arms: Arms, **options: Unpack[CompareOptions]) -> Comparison:
     request = compare_request(**options)
     fields = [*_add_sources(request, sources), *_add_arms(request, arms)]
+    models = await call.transport.blocking(lambda: _import_models(fields))
+    if models:
+        from hintfarm._models.names import Names
+
+        for arm in request.arms:
+            Names(model.function for model in models).translate(arm.options)
     if any(each.options.prefer for some in (request.sources, request.arms) for each in some):
         await require_preferences(call)
     uploads = await _stage_all(call, fields)
@@ -89,13 +99,23 @@ async def compare(call: Call, sources: Sources, arms: Arms, **options: Unpack[Co
 _Fields = list[tuple[Source | None, Content]]
 
 
+def _import_models(fields: _Fields) -> list["ImportedModel"]:
+    """Replace each model by its MLIR."""
+    models = []
+    for place, (source, content) in enumerate(fields):
+        if source is not None and is_model(source):
+            models.append(import_model(source))
+            fields[place] = models[-1].mlir, content
+    return models
+
+
 def _add_sources(request: CompareRequest, sources: Sources) -> _Fields:
     """Add the sources with no content, and return the fields to fill in."""
     if isinstance(sources, Mapping):
         return [(source, request.sources.add(name=name).content) for name, source in sources.items()]
     fields: _Fields = []
     for number, source in enumerate(
-        [sources] if isinstance(sources, str | bytes | os.PathLike) else sources, 1
+        sources if isinstance(sources, Iterable) and not isinstance(sources, str | bytes) else [sources], 1
     ):
         if isinstance(source, CompareSource):
             request.sources.append(source)

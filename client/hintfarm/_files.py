@@ -3,7 +3,7 @@
 import fcntl
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +13,9 @@ from hintfarm_core.content import digest_of_file
 from hintfarm_core.errors import RequestError
 
 REPORT, FAILURE = "report.json", "failure.json"
+
+# Bytes, or chunks of them.
+Contents = bytes | Iterable[bytes | memoryview]
 
 _BINARIES = (".hsaco", ".spv", ".vmfb")
 _INTERMEDIATES = (".ll", ".s", ".mlir")
@@ -30,10 +33,10 @@ def to_json(message: Message) -> str:
     return orjson.dumps(fields, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS).decode() + "\n"
 
 
-def write_atomically(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: Contents) -> None:
     partial = _partial_beside(path)
     try:
-        partial.write_bytes(data)
+        _write(partial, data)
         partial.replace(path)
     except OSError as error:
         error.filename = str(path)
@@ -50,7 +53,9 @@ def checked_name(name: str) -> str:
     return name
 
 
-def replace_outputs(folder: Path, files: Mapping[str, bytes], summary_name: str, summary: str) -> list[Path]:
+def replace_outputs(
+    folder: Path, files: Mapping[str, Contents], summary_name: str, summary: str
+) -> list[Path]:
     """Put one result in a folder, remove an earlier result, and keep every other file.
 
     The old summary is removed first and the new one is written last, so a summary marks a complete result.
@@ -61,7 +66,7 @@ def replace_outputs(folder: Path, files: Mapping[str, bytes], summary_name: str,
     return [folder / name for name in files]
 
 
-def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
+def _create(folder: Path, files: Mapping[str, Contents]) -> bool:
     """Create the folder atomically. Return False if another run has just created it."""
     staging = _partial_beside(folder)
     try:
@@ -71,7 +76,7 @@ def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
         raise
     try:
         for name, data in files.items():
-            (staging / name).write_bytes(data)
+            _write(staging / name, data)
         staging.rename(folder)
     except BaseException as error:
         import shutil
@@ -83,17 +88,22 @@ def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
     return True
 
 
+def _write(path: Path, data: Contents) -> None:
+    with path.open("wb") as file:
+        file.writelines([data] if isinstance(data, bytes) else data)
+
+
 def _partial_beside(path: Path) -> Path:
     return path.with_name(f".hintfarm-{os.urandom(6).hex()}")
 
 
-def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+def _replace_files(folder: Path, files: Mapping[str, Contents]) -> None:
     staging = folder / _STAGING
     with _locked(folder):
         earlier = _earlier_outputs(folder, files)
         staging.mkdir(exist_ok=True)
         for name, data in files.items():
-            (staging / name).write_bytes(data)
+            _write(staging / name, data)
         for name in earlier:
             (folder / name).unlink(missing_ok=True)
         for name in files:
@@ -103,7 +113,7 @@ def _replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
         staging.rmdir()
 
 
-def _earlier_outputs(folder: Path, new: Mapping[str, bytes]) -> list[str]:
+def _earlier_outputs(folder: Path, new: Mapping[str, Contents]) -> list[str]:
     """Return the files of an earlier result. Binaries come last, since their names identify the others."""
     names = {path.name for path in folder.iterdir()}
     binaries = sorted(name for name in names if name.endswith(_BINARIES))
@@ -118,6 +128,8 @@ def _earlier_outputs(folder: Path, new: Mapping[str, bytes]) -> list[str]:
     stems = [stem for name in binaries if f"{(stem := name.rpartition('.')[0])}.s" in names]
     derived = {stem + suffix for stem in stems for suffix in _INTERMEDIATES}
     derived.update(_untouched_reproducers(folder, names))
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        derived.update(json.loads((folder / REPORT).read_bytes())["files"])
     return [*sorted(names & {REPORT, FAILURE}), *sorted(names & derived), *binaries]
 
 

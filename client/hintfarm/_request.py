@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Literal, TypedDict
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
 
+from hintfarm._models.sources import import_model, is_model
 from hintfarm_core.errors import RequestError
 from hintfarm_core.targets import LOCAL
 from hintfarm_core.v1.compile_pb2 import (
@@ -16,8 +17,24 @@ from hintfarm_core.v1.compile_pb2 import (
     Priority,
 )
 
+if TYPE_CHECKING:
+    from hintfarm._models.model import ImportedModel
+
+
+class _ExportedProgram(Protocol):
+    @property
+    def graph_signature(self) -> Any: ...
+
+
+class _Imported(Protocol):
+    @property
+    def mlir(self) -> bytes: ...
+
+
 # MLIR text as str, text or bytecode as bytes, or a file's path.
-Source = str | bytes | os.PathLike[str]
+Mlir = str | bytes | os.PathLike[str]
+# A path may also be that of an `.onnx` or `.pt2` file.
+Source = Mlir | _ExportedProgram | _Imported
 PriorityName = Literal["interactive", "batch"] | None
 
 _PRIORITIES = {None: PRIORITY_UNSPECIFIED, "interactive": PRIORITY_INTERACTIVE, "batch": PRIORITY_BATCH}
@@ -30,7 +47,7 @@ class Options(TypedDict, total=False):
     prefer: Sequence[str]
     pipeline: str
     flags: Sequence[str]
-    tuning_spec: Source | None
+    tuning_spec: Mlir | None
     compiler_version: str
     guards: bool
     intermediates: bool
@@ -51,7 +68,7 @@ class _CompileSettings:
     # `ranges` (the default), `nofastpaths`, `stock` or `nohints`.
     pipeline: str = ""
     flags: Sequence[str] = ()
-    tuning_spec: Source | None = None
+    tuning_spec: Mlir | None = None
     # An iree-base-compiler release, such as `3.13`. The default is the farm's newest.
     compiler_version: str = ""
     # A module checks the hints at its entry.
@@ -83,6 +100,18 @@ class Arm(_CompileSettings):
     _: KW_ONLY
     # The default lists the settings in which the arm differs from the others.
     name: str = ""
+
+
+def with_mlir(request: Request) -> tuple[Request, "ImportedModel | None"]:
+    """Import a request's model, if it has one, and return the request that a farm can take for it."""
+    if not is_model(request.source):
+        return request, None
+    from hintfarm._models.names import Names
+
+    model = import_model(request.source)
+    names = Names([model.function])
+    hints, prefer = names.hints(listed(request.hints)), names.preferences(listed(request.prefer))
+    return replace(request, source=model.mlir, hints=hints, prefer=prefer), model
 
 
 def request_message(request: Request) -> CompileRequest:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from hintfarm import _files
 from hintfarm._request import Request, resolve_target
@@ -14,14 +14,24 @@ from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_HSACO, ARTIFACT_KIND_MODULE,
 from hintfarm_core.v1.compile_pb2 import CacheKey, CompileResponse, Failure, KernelResult, TargetResult
 from hintfarm_core.v1.report_pb2 import Report
 
+if TYPE_CHECKING:
+    from hintfarm._models.model import ImportedModel
+
 
 class Result:
     """Holds the artifacts and the report of one target, or its failure."""
 
-    def __init__(self, proto: TargetResult, artifacts: Mapping[str, bytes] | None) -> None:
+    def __init__(
+        self,
+        proto: TargetResult,
+        artifacts: Mapping[str, bytes] | None,
+        _model: "ImportedModel | None" = None,
+    ) -> None:
         # The farm's message. Its artifacts have names, kinds and digests, and no bytes.
         self.proto = proto
-        self._artifacts = artifacts
+        self._artifacts, self._model = artifacts, _model
+        if _model:
+            _model.complete(proto)
 
     def __repr__(self) -> str:
         state = "failed" if self.failure else "cached" if self.cached else "compiled"
@@ -89,12 +99,16 @@ class Result:
             raise CompileError({self.target: self.proto.failure})
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
-        """Write the artifacts and `report.json` or `failure.json`, in place of an earlier run's."""
+        """Write the artifacts, a model's weights, and `report.json` or `failure.json`.
+
+        They take the place of an earlier run's.
+        """
         if self.ok:
             summary = _files.REPORT, _files.to_json(self.report)
         else:
             summary = _files.FAILURE, _files.to_json(self.proto)
-        return _files.replace_outputs(Path(folder), self.artifacts, *summary)
+        weights = self._model.weights_file() if self._model and self.ok else {}
+        return _files.replace_outputs(Path(folder), {**self.artifacts, **weights}, *summary)
 
 
 class Response:

@@ -3,12 +3,14 @@
 import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing
-from typing import NamedTuple, cast
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from hintfarm._blobs import Blob, download, stage
 from hintfarm._eviction import EvictionRetry, send_with_uploads
+from hintfarm._models.sources import is_model
 from hintfarm._preferences import report_ignored, require_preferences
-from hintfarm._request import Request, listed, request_message
+from hintfarm._request import Request, listed, request_message, with_mlir
 from hintfarm._results import Response, Result
 from hintfarm._retry import Call, Connection
 from hintfarm._transport import StatusError
@@ -16,6 +18,9 @@ from hintfarm_core.errors import NotFoundError
 from hintfarm_core.v1 import status_pb2
 from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse, TargetResult
 from hintfarm_core.v1.farm_pb2 import CancelRequest, Progress, SubmitRequest, WatchRequest
+
+if TYPE_CHECKING:
+    from hintfarm._models.model import ImportedModel
 
 OnProgress = Callable[[Progress], object]
 
@@ -27,6 +32,7 @@ class Staged(NamedTuple):
 
     message: CompileRequest
     blobs: list[Blob]
+    model: "ImportedModel | None"
 
 
 class Session:
@@ -70,7 +76,7 @@ class Session:
             answer = await send_with_uploads(call, staged.blobs, attempt)
             self._remember(staged)
             try:
-                return await complete(call, answer, request.download, staged.message.options.prefer)
+                return await complete(call, answer, request.download, staged)
             except NotFoundError as cause:
                 if error := retry.result_lost(staged.message, cause):
                     raise error from None
@@ -95,6 +101,9 @@ class Session:
         return await complete(call, answer, with_data)
 
     async def stage(self, call: Call, request: Request) -> Staged:
+        model = None
+        if is_model(request.source):
+            request, model = await call.transport.blocking(partial(with_mlir, request))
         message = request_message(request)
         if message.options.prefer and not self._knows_preferences:
             await require_preferences(call)
@@ -107,7 +116,7 @@ class Session:
             blob = await stage(call, source)
             blob.put(content, inline=blob.digest.sha256 not in self._sent)
             blobs.append(blob)
-        return Staged(message, blobs)
+        return Staged(message, blobs, model)
 
     def _remember(self, staged: Staged) -> None:
         if len(self._sent) > _REMEMBERED_SOURCES:
@@ -116,7 +125,7 @@ class Session:
 
 
 async def complete(
-    call: Call, answer: CompileResponse, with_data: bool, prefer: Sequence[str] = ()
+    call: Call, answer: CompileResponse, with_data: bool, staged: Staged | None = None
 ) -> Response:
     """Download what did not fit in the answer. Raise NotFoundError if some of it has been evicted."""
     results = []
@@ -125,8 +134,9 @@ async def complete(
             target, cached = result.target, result.cached
             result.ParseFromString(await download(call, result.detached))
             result.target, result.cached = target, cached
-        report_ignored(result, prefer)
-        results.append(Result(result, await _artifacts(call, result) if with_data else None))
+        report_ignored(result, staged.message.options.prefer if staged else ())
+        artifacts = await _artifacts(call, result) if with_data else None
+        results.append(Result(result, artifacts, staged.model if staged else None))
     return Response(answer, results)
 
 

@@ -62,6 +62,11 @@ def parse_hint(text: str) -> Hint:
     )
 
 
+def is_subject(text: str) -> bool:
+    """Say whether a text is one of argN.dimM, dimM, argN and constN."""
+    return bool(_WHAT.fullmatch(text.lower()))
+
+
 def _number(digits: str | None) -> int | None:
     return None if digits is None else int(digits)
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from hintfarm_core import limits
@@ -61,6 +61,16 @@ def canonical_preferences(texts: Iterable[str]) -> list[str]:
     found = sorted({str(each) for text in texts for each in parse_preferences(text)})
     _check_count(len(found))
     return found
+
+
+def spell_sizes(sizes: Mapping[Input, int], dimensions: Collection[Input], *, with_function: bool) -> str:
+    """Spell the preference for some of a function's dimensions. It names an argument only if it must."""
+    hints = []
+    for input_, size in sizes.items():
+        is_shared = all(sizes.get(each) == size for each in dimensions if each.dimension == input_.dimension)
+        argument = None if is_shared else input_.argument
+        hints.append(str(Hint(None, argument, input_.dimension, values=Interval(size, size))))
+    return f"{next(iter(sizes)).function}:" * with_function + ",".join(dict.fromkeys(hints))
 
 
 def _check_count(count: int) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterable, Sequence
 from hintfarm_core import limits
 from hintfarm_core.content import check_digest, digest_of
 from hintfarm_core.errors import RequestError
-from hintfarm_core.flags import parse_flag
+from hintfarm_core.flags import parse_flags
 from hintfarm_core.hints import parse_hint
+from hintfarm_core.output_flags import INTERMEDIATES, dump_folder
 from hintfarm_core.preferences import canonical_preferences
 from hintfarm_core.targets import parse_target
 from hintfarm_core.v1.blob_pb2 import Content, Digest
@@ -52,12 +53,13 @@ def canonical_options(options: CompileOptions) -> CompileOptions:
         # Hints are intersected, so their order means nothing. Of flags the last one wins.
         hints=sorted(set(_each("hint", options.hints, limits.HINTS, lambda text: str(parse_hint(text))))),
         prefer=canonical_preferences(_each("preference", options.prefer, limits.PREFERENCES, str)),
-        flags=_each("flag", options.flags, limits.FLAGS, parse_flag),
+        flags=parse_flags(_each("flag", options.flags, limits.FLAGS, str)),
         pipeline=pipeline,
         compiler_version=_bounded("compiler version", options.compiler_version).strip(),
         no_guards=options.no_guards,
         intermediates=options.intermediates,
     )
+    canonical.intermediates |= bool(dump_folder(INTERMEDIATES, canonical.flags))
     if (spec := content_digest(options.tuning_spec)).size:
         if spec.size > limits.TUNING_SPEC_BYTES:
             raise RequestError(

@@ -6,27 +6,28 @@ COMPILE ─┬─ a small source or a dispatch ──────┬─ a KERNEL
 
 from collections.abc import Callable, Mapping, Sequence
 
+from hintfarm_core.output_flags import PARAMETERS_FILE, for_compiler, last_phase
 from hintfarm_core.request import SOURCE
 from hintfarm_core.targets import parse_target
 from hintfarm_core.v1 import report_pb2, step_pb2
-from hintfarm_core.v1.blob_pb2 import Artifact, Digest
-from hintfarm_core.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_PARAMETERS, Artifact, Digest
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_FORBIDDEN, TargetResult
 from hintfarm_core.v1.step_pb2 import Needs, Outcome, Plan, Step, Task
 from hintfarm_pipelines.errors import StepError
-from hintfarm_pipelines.iree.driver import Driver, bytecode
+from hintfarm_pipelines.iree.driver import Driver, Phase, bytecode
 from hintfarm_pipelines.iree.flags import LINK_FLAGS, reproducer, target_flags
 from hintfarm_pipelines.iree.weights import WEIGHT_FLAGS, restore_weights, take_weights
 from hintfarm_pipelines.kernel.attempts import compile_kernel
-from hintfarm_pipelines.program import failures
+from hintfarm_pipelines.program import dumps, failures
 from hintfarm_pipelines.program.assembly import assemble
 from hintfarm_pipelines.program.call_sites import note_call_sites
 from hintfarm_pipelines.program.export_variants import add_export_variants
-from hintfarm_pipelines.program.front import run_front
+from hintfarm_pipelines.program.front import run_front, stop_early
 from hintfarm_pipelines.program.link import link
 from hintfarm_pipelines.program.padding import pad_bindings
 from hintfarm_pipelines.program.source import Source, load_source
 from hintfarm_pipelines.program.split import split
-from hintfarm_pipelines.workspace import DISPATCH, Workspace
+from hintfarm_pipelines.workspace import DISPATCH, FLAGS_STAGE, Workspace
 
 # Below this, the front end takes less time than handing its output to another process.
 SHARED_FRONT_BYTES = 16 * 2**10
@@ -45,14 +46,28 @@ def run_task(task: Task, workspace: Workspace) -> Outcome:
 def _compile(task: Task, workspace: Workspace) -> Needs | TargetResult:
     step = task.step
     digest = step.inputs[SOURCE]
+    stops_early = Phase(last_phase(step.options.flags)).precedes(Phase.SERIALIZED)
     # This only chooses the quicker way: both ways detect the form, and give the same artifacts.
-    if digest.size >= SHARED_FRONT_BYTES and b"hal.executable" not in workspace.read(digest):
+    if (
+        digest.size >= SHARED_FRONT_BYTES
+        and b"hal.executable" not in workspace.read(digest)
+        and not stops_early
+    ):
         front = Step(
             kind=step_pb2.STEP_KIND_FRONT, options=step.options, inputs=step.inputs, label="front end"
         )
         front.options.intermediates = False
         return Needs(steps=[front], then=_next(step, step_pb2.STEP_KIND_SPLIT, {}))
-    return _to_kernels(step, _read(step, workspace), {})
+    source = _read(step, workspace)
+    return _stop_early(step, source) if stops_early else _to_kernels(step, source, {})
+
+
+def _stop_early(step: Step, source: Source) -> TargetResult:
+    stop_early(source, parse_target(step.target))
+    result = assemble(step, source.plan, [])
+    dumps.add_file(result, dumps.phase_artifact(source.workspace, source.module))
+    _add_parameters(result, _exported_parameters(source.workspace))
+    return result
 
 
 def _front(task: Task, workspace: Workspace) -> TargetResult:
@@ -85,7 +100,8 @@ def _link(task: Task, workspace: Workspace) -> TargetResult:
     plan = Plan.FromString(workspace.read(step.inputs[_PLAN]))
     kernels = [task.needed[each.step] for each in plan.kernels]
     has_failed = any(each.HasField("failure") for each in kernels)
-    if plan.report.form != report_pb2.INPUT_FORM_PROGRAM and not has_failed:
+    is_program, flags = plan.report.form == report_pb2.INPUT_FORM_PROGRAM, step.options.flags
+    if not (is_program or has_failed or dumps.wants_dumps(flags)):
         return assemble(step, plan, kernels)
     driver = _driver(step, workspace, LINK_FLAGS)
     # `iree-compile` does not link finished kernels.
@@ -96,8 +112,14 @@ def _link(task: Task, workspace: Workspace) -> TargetResult:
         return failures.failed(step, plan, kernels, dispatches, host, driver, workspace)
     result = assemble(step, plan, kernels)
     restore_weights(host, lambda name: workspace.read(step.inputs[name]))
-    pad_bindings(host, plan, kernels)
-    result.artifacts.append(link(driver, workspace, parse_target(step.target), host, kernels))
+    if dumps.wants_dumps(flags):
+        dumps.add_dumps(result, driver, workspace, host, flags)
+    if is_program:
+        pad_bindings(host, plan, kernels)
+        last = Phase(last_phase(flags))
+        result.artifacts.append(link(driver, workspace, parse_target(step.target), host, kernels, last))
+        result.report.files.extend([result.artifacts[-1].name] * (last != Phase.END))
+    _add_parameters(result, step.inputs)
     result.report.stages.extend(workspace.stages)
     return result
 
@@ -106,8 +128,8 @@ def _driver(step: Step, workspace: Workspace, own_flags: Sequence[str]) -> Drive
     workspace.reproduce = reproducer(step)
     target = target_flags(parse_target(step.target)) if step.target else []
     # A flag that the compiler refuses ends the process here.
-    with workspace.stage("flags"):
-        driver = Driver([*target, *step.options.flags, *own_flags], workspace.note_diagnostics)
+    with workspace.stage(FLAGS_STAGE):
+        driver = Driver([*target, *for_compiler(step.options.flags), *own_flags], workspace.note_diagnostics)
     workspace.stages.clear()
     return driver
 
@@ -116,6 +138,10 @@ def _read(step: Step, workspace: Workspace) -> Source:
     source, outline = load_source(step, _driver(step, workspace, WEIGHT_FLAGS), workspace)
     if source.is_program:
         run_front(source, outline)
+    elif source.last_phase != Phase.END:
+        raise StepError(
+            FAILURE_KIND_FORBIDDEN, "--compile-to is for a program; --intermediates shows a dispatch's stages"
+        )
     else:
         add_export_variants(source)
     return source
@@ -136,7 +162,23 @@ def _save(source: Source) -> dict[str, Digest]:
         blobs = {name: workspace.write(data) for name, data in take_weights(source.driver, source.module)}
         blobs[_HOST] = workspace.write(bytecode(source.module))
     source.plan.report.stages.extend(workspace.stages)
-    return {**blobs, _PLAN: workspace.write(source.plan.SerializeToString())}
+    return {
+        **blobs,
+        **_exported_parameters(workspace),
+        _PLAN: workspace.write(source.plan.SerializeToString()),
+    }
+
+
+def _exported_parameters(workspace: Workspace) -> dict[str, Digest]:
+    """Keep the archive that `--iree-parameter-export` has had the compiler write to its working folder."""
+    path = workspace.scratch / PARAMETERS_FILE
+    return {PARAMETERS_FILE: workspace.write(path.read_bytes())} if path.exists() else {}
+
+
+def _add_parameters(result: TargetResult, blobs: Mapping[str, Digest]) -> None:
+    if PARAMETERS_FILE in blobs:
+        archive = Artifact(name=PARAMETERS_FILE, kind=ARTIFACT_KIND_PARAMETERS, digest=blobs[PARAMETERS_FILE])
+        dumps.add_file(result, archive)
 
 
 def _next(step: Step, kind: step_pb2.StepKind.ValueType, inputs: Mapping[str, Digest]) -> Step:

@@ -18,6 +18,8 @@ from hintfarm_core.v1.report_pb2 import Diagnostic
 
 # The role of a kernel step's input, and the name of its artifact that only the link step reads.
 DISPATCH, LINKABLE = "dispatch", "linkable"
+# The stage in which the compiler reads its flags.
+FLAGS_STAGE = "flags"
 
 
 class Workspace:

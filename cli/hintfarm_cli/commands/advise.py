@@ -9,6 +9,7 @@ from typing import Any, TextIO
 
 import click
 
+from hintfarm._models.sources import import_model, is_model
 from hintfarm_cli.commands import options
 from hintfarm_cli.comparison.advice import BOUNDS, DIVISORS, EFFECTS, Advice, Advisor, Effect
 from hintfarm_cli.comparison.seen_shapes import LEAST_SHARE, Proposal, propose
@@ -77,7 +78,7 @@ def command(
     from rich.console import Console
     from rich.text import Text
 
-    source = file.read_bytes()
+    source = import_model(file) if is_model(file) else file.read_bytes()
     with farm.service() as client, Console(stderr=True).status("compiling") as status:
 
         def compile_(more: Sequence[str]) -> Report | None:

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hintfarm._files import to_json, write_atomically
+from hintfarm._models.names import Names
 from hintfarm_cli.commands import options, run_options
+from hintfarm_cli.comparison.sources import Sources
 from hintfarm_cli.exit_status import FAILED
 from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.compare_pb2 import CompareRequest, Comparison
@@ -89,10 +91,11 @@ def command(farm: options.FarmChoice, everything: bool, as_json: bool, **given: 
     from hintfarm_cli.comparison.render import html, markdown, spreadsheet, terminal, view
 
     paths = _output_paths(given, as_json)
-    settings = _run_settings(given)
+    sources = Sources(given["files"])
+    settings = _run_settings(given, sources)
     with_listings = "html" in paths and given["assembly"]
     try:
-        request = _request(given, with_listings)
+        request = _request(given, sources, with_listings)
     except UnicodeError as error:
         raise RequestError(f"an option is not valid text: {error}") from error
     with farm.service() as client:
@@ -106,9 +109,12 @@ def command(farm: options.FarmChoice, everything: bool, as_json: bool, **given: 
                 cache=not request.skip_cache,
                 on_progress=advance,
             )
+        for row in comparison.results:
+            if row.HasField("failure") and (model := sources.models.get(sources.files[row.source])):
+                model.name_operator(row.failure)
         listings = assembly_listings(client, comparison) if with_listings else {}
         if settings:
-            _add_runs(client, request, comparison, settings)
+            _add_runs(client, request, comparison, sources, settings)
     if as_json:
         click.echo(to_json(comparison), nl=False)
     elif _STDOUT not in paths.values():
@@ -137,9 +143,8 @@ def _output_paths(given: dict[str, Any], as_json: bool) -> dict[str, Path]:
     return paths
 
 
-def _request(given: dict[str, Any], intermediates: bool) -> CompareRequest:
+def _request(given: dict[str, Any], sources: Sources, intermediates: bool) -> CompareRequest:
     from hintfarm_cli.comparison.arms import Axes, expand
-    from hintfarm_cli.comparison.sources import add_sources
     from hintfarm_core.comparison.builder import Builder
 
     common = CompileOptions(
@@ -149,35 +154,42 @@ def _request(given: dict[str, Any], intermediates: bool) -> CompareRequest:
         no_guards=not given["guards"],
         intermediates=intermediates,
     )
+    names = Names(each.function for each in sources.models.values())
     request = CompareRequest(
-        arms=expand(Axes._make(given[field] for field in Axes._fields), common),
+        arms=expand(Axes._make(given[field] for field in Axes._fields), common, names),
         fail_on=[gate for gates in given["fail_on"] for gate in gates.split(",")],
         min_instructions=given["min_instructions"],
         skip_cache=not given["cache"],
     )
-    add_sources(request, given["files"])
+    sources.add_to(request)
     request.timeout_seconds = given["timeout"] or request.timeout_seconds
     Builder(request)  # Refuses a wrong arm or gate before a farm is started for it.
     return request
 
 
-def _run_settings(given: dict[str, Any]) -> RunSettings | None:
+def _run_settings(given: dict[str, Any], sources: Sources) -> RunSettings | None:
     if given["run"]:
-        return run_options.take_settings(given)
+        return run_options.take_settings(given, sources.models.values())
     if any(given[name] not in (None, ()) for name in run_options.NAMES):
         raise RequestError("--run-at, --parameters, --device, --rounds and --tolerance need --run")
     return None
 
 
 def _add_runs(
-    client: "CompileService", request: CompareRequest, comparison: Comparison, settings: RunSettings
+    client: "CompileService",
+    request: CompareRequest,
+    comparison: Comparison,
+    sources: Sources,
+    settings: RunSettings,
 ) -> None:
     """Run one source at a time, so that no compile competes with a timed run for the CPU."""
     from hintfarm_cli.comparison.artifacts import full_results
 
     with _progress("running", len(request.sources)) as advance:
         for source, rows in itertools.groupby(comparison.results, lambda row: row.source):
-            comparison.runs.extend(run_source(source, full_results(client, request, list(rows)), settings))
+            file = sources.files[source]
+            own = settings._replace(parameters=settings.parameters or [("", file)] * (file in sources.models))
+            comparison.runs.extend(run_source(source, full_results(client, request, list(rows)), own))
             advance(source + 1, len(request.sources))
 
 

@@ -3,19 +3,34 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from hintfarm._models.sources import import_model, is_model
 from hintfarm_cli.commands import options
-from hintfarm_cli.exit_status import FAILED
+from hintfarm_cli.exit_status import FAILED, USAGE_ERROR
+from hintfarm_cli.text import plain
 from hintfarm_core import limits
+from hintfarm_core.errors import RequestError
+
+if TYPE_CHECKING:
+    from hintfarm._request import Source
+    from hintfarm._results import Response, Result
 
 
 @click.command("compile")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path))
 @options.target_option
-@options.output_option
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    default="hintfarm-out",
+    show_default=True,
+    metavar="DIR",
+    help="The folder for the outputs. For one target, FILE.vmfb gets the module alone.",
+)
 @options.hint_option
 @options.prefer_option
 @options.pipeline_option
@@ -46,34 +61,62 @@ def command(
     farm: options.FarmChoice,
     **request: Any,
 ) -> int:
-    """Compile an MLIR program or dispatch for each target. FILE is text or bytecode, or - for standard input.
+    """Compile a program or dispatch for each target. FILE is MLIR, .onnx, .pt2, or - for standard input.
 
-    DIR/TARGET/ gets a .hsaco or .spv for each executable, report.json, and for a program module.vmfb.
+    DIR/TARGET/ gets a .hsaco or .spv for each executable, report.json, for a program module.vmfb, and for a
+    model its weights as module.safetensors.
     """
     from hintfarm._files import to_json
     from hintfarm_cli.terminal import summary
     from hintfarm_cli.terminal.compile_progress import CompileProgress
 
     source, name = read_source(file)
-    if not farm.server:
-        check_request(source, targets, request)
+    is_file = output.suffix.lower() == ".vmfb" and not output.is_dir()
+    if is_file and len(set(targets)) > 1:
+        click.echo(f"warning: {plain(str(output))} will be a folder, as there are several targets", err=True)
+        is_file = False
+    if not is_file and output.exists() and not output.is_dir():
+        raise RequestError(f"-o {output} is a file; name a folder, or a .vmfb for one target")
+    checked = checked_source(source, targets, request, farm)
     progress = CompileProgress(targets) if sys.stderr.isatty() and not quiet else None
     with progress or nullcontext(), farm.service() as client:
         on_progress = progress.update if progress else None
-        response = client.compile(source, targets, on_progress=on_progress, **request)
-    response.save(output)
+        response = client.compile(checked, targets, on_progress=on_progress, **request)
+    if not is_file:
+        response.save(output)
+    elif response.ok:
+        _save_module(response[0], checked, output)
     if as_json:
         click.echo(to_json(response.proto), nl=False)
     verbose = not (quiet or as_json)
     for result in response:
         if verbose:
-            summary.show_result(result, output / result.target, full=full_report, explain=explain)
+            place = str(output) if is_file else f"{output / result.target}/"
+            summary.show_result(result, place, full=full_report, explain=explain)
         if not (verbose and full_report):
             summary.show_warnings(result)
     if response.ok:
         return 0
-    summary.show_failures(response, output, source, name)
-    return FAILED
+    summary.show_failures(response, None if is_file else output, source, name)
+    return failure_status(response)
+
+
+def failure_status(response: "Response") -> int:
+    return USAGE_ERROR if any(each.proto.failure.bad_flag for each in response) else FAILED
+
+
+def _save_module(result: "Result", source: "Source", path: Path) -> None:
+    """Write the module, and beside it the weights that it needs."""
+    from hintfarm._files import Contents, write_atomically
+
+    files: dict[str, Contents] = {name: result.artifacts.get(name, b"") for name in result.report.files}
+    files |= import_model(source).weights_file() if is_model(source) else {}
+    module = result.module
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for name, data in files.items():
+        write_atomically(beside := path.with_name(f"{path.stem}.{name}"), data)
+        click.echo(f"also wrote {plain(str(beside))}", err=True)
+    write_atomically(path, module)
 
 
 def read_source(file: Path) -> tuple[Path | bytes, str]:
@@ -86,12 +129,22 @@ def read_source(file: Path) -> tuple[Path | bytes, str]:
         return pipe.read(limits.SOURCE_BYTES + 1), str(file)
 
 
-def check_request(source: Path | bytes, targets: tuple[str, ...], request: dict[str, Any]) -> None:
-    """Refuse a typo before the private farm is started. A named server may be newer, so it checks alone."""
-    from hintfarm._request import Request, request_message
-    from hintfarm_core.request import canonical_options, canonical_targets, check_source_size
+def checked_source(
+    source: "Source", targets: tuple[str, ...], request: dict[str, Any], farm: options.FarmChoice
+) -> "Source":
+    """Import a model, and refuse a typo before the private farm is started.
 
-    message = request_message(Request(source, targets, **request))
-    canonical_targets(message.targets)
-    canonical_options(message.options)
-    check_source_size(source.stat().st_size if isinstance(source, Path) else len(source))
+    A named server may be newer, so it checks alone.
+    """
+    from hintfarm._request import Request, request_message, with_mlir
+
+    plain_request, model = with_mlir(Request(source, targets, **request))
+    if not farm.server:
+        from hintfarm_core.request import canonical_options, canonical_targets, check_source_size
+
+        message, mlir = request_message(plain_request), plain_request.source
+        canonical_targets(message.targets)
+        canonical_options(message.options)
+        assert isinstance(mlir, Path | bytes)
+        check_source_size(mlir.stat().st_size if isinstance(mlir, Path) else len(mlir))
+    return model or source

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from hintfarm._models.sources import import_model, is_model
 from hintfarm_cli.commands import options, run_options
-from hintfarm_cli.commands.compile import check_request, read_source
+from hintfarm_cli.commands.compile import checked_source, failure_status, read_source
 from hintfarm_cli.exit_status import FAILED
 from hintfarm_cli.text import plain, pluralize
 from hintfarm_core.comparison.formatting import duration
@@ -70,15 +71,18 @@ def command(
     farm: options.FarmChoice,
     **request: Any,
 ) -> int:
-    """Compile an MLIR program, and call it on a device that fits or else, for an AMD target, on the emulator.
+    """Compile a program or model, and call it on a device that fits, or for AMD on the emulator.
 
     With no --input, it is called with made-up inputs at the edges of the hints. The exit status is 1 if the
     compile or a call fails, or if --check finds a difference.
     """
+    from hintfarm._blobs import read_source as read_mlir
     from hintfarm._local_devices import local_target
     from hintfarm_cli.terminal import summary
 
-    settings = run_options.take_settings(request)
+    source, name = read_source(file)
+    model = import_model(source) if is_model(source) else None
+    settings = run_options.take_settings(request, [model] if model else [])
     if len(targets) > 1:
         raise RequestError("run takes one target; `hintfarm compare --run` takes several")
     if inputs and settings.at:
@@ -86,18 +90,16 @@ def command(
     if targets[0].strip().lower().partition("+")[0] == LOCAL:
         targets = (local_target(targets[0], settings.device),)
     paths = _output_paths(outputs)
-    source, name = read_source(file)
-    if not farm.server:
-        check_request(source, targets, request)
+    checked = checked_source(model or source, targets, request, farm)
+    if model and not settings.parameters:
+        settings = settings._replace(parameters=[("", file)])
     with farm.service() as client:
-        response = client.compile(source, targets, **request)
+        response = client.compile(checked, targets, **request)
     summary.show_warnings(response[0])
     if not response.ok:
         summary.show_failures(response, None, source, name)
-        return FAILED
-    reference = (
-        (source.read_bytes() if isinstance(source, Path) else source, request["flags"]) if check else None
-    )
+        return failure_status(response)
+    reference = (read_mlir(model.mlir if model else source), request["flags"]) if check else None
     try:
         execution = run_function(response[0], Invocation(function, inputs, paths, reference), settings)
     except CrashError as error:

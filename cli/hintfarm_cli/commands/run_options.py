@@ -1,12 +1,14 @@
 """Defines the options of the commands that run a module."""
 
 import importlib.util
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
+from hintfarm._models.model import ImportedModel
+from hintfarm._models.names import Names
 from hintfarm_core.errors import RequestError
 from hintfarm_core.hints import parse_hint
 from hintfarm_runtime.settings import RunSettings
@@ -30,7 +32,7 @@ def device_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def take_settings(given: dict[str, Any]) -> RunSettings:
+def take_settings(given: dict[str, Any], models: Iterable[ImportedModel]) -> RunSettings:
     """Remove these options from a command's values, and return the settings that they stand for."""
     if not (importlib.util.find_spec("iree") and importlib.util.find_spec("iree.runtime")):
         raise RequestError(
@@ -38,6 +40,7 @@ def take_settings(given: dict[str, Any]) -> RunSettings:
         )
     at, parameters, *others = (given.pop(name, None) for name in NAMES)
     chosen = {name: value for name, value in zip(NAMES[2:], others, strict=True) if value is not None}
+    at = Names(each.function for each in models).hints(at)
     return RunSettings(at=list(map(parse_hint, at)), parameters=list(map(_scoped, parameters)), **chosen)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from hintfarm._models.names import Names
 from hintfarm._request import resolve_target
 from hintfarm_core.comparison.plan import MAX_ARMS, named_arms
 from hintfarm_core.content import digest_of
@@ -32,7 +33,7 @@ class Axes(NamedTuple):
     tuning_specs: Sequence[str] = ()
 
 
-def expand(axes: Axes, common: CompileOptions) -> list[Arm]:
+def expand(axes: Axes, common: CompileOptions, names: Names | None = None) -> list[Arm]:
     """Return the arms, validated and named."""
     combinations = _combinations(axes)
     specs = {
@@ -42,6 +43,8 @@ def expand(axes: Axes, common: CompileOptions) -> list[Arm]:
         if key == "tuning-spec" and path
     }
     arms = [_arm(items, common, specs) for items in combinations]
+    for arm in arms:
+        (names or Names([])).translate(arm.options)
     spec_names = {digest_of(data).sha256: path for path, data in specs.items()}
     for arm, named in zip(arms, named_arms(arms, spec_names), strict=True):
         arm.name = named.name

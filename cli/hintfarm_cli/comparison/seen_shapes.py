@@ -9,8 +9,7 @@ from typing import NamedTuple
 from hintfarm_core import limits
 from hintfarm_core.errors import RequestError
 from hintfarm_core.hintable_inputs import Input, Promises, dynamic_dimensions
-from hintfarm_core.hints import Hint
-from hintfarm_core.ranges import Interval
+from hintfarm_core.preferences import spell_sizes
 from hintfarm_core.v1.report_pb2 import Function, Report
 
 # A shape with less of the work is not worth its kernels.
@@ -45,7 +44,11 @@ def propose(text: str, report: Report) -> list[Proposal]:
         raise RequestError("the file of shapes has no shape; give a line for each call, such as 1x32")
     work = Counter({sizes: count * _work(sizes, functions) for sizes, count in calls.items()})
     return [
-        Proposal(_preference(sizes, len(functions) > 1), calls[sizes], amount / work.total())
+        Proposal(
+            spell_sizes(dict(sizes), dict(sizes), with_function=len(functions) > 1),
+            calls[sizes],
+            amount / work.total(),
+        )
         for sizes, amount in work.most_common(limits.VARIANTS)
         if amount and amount >= LEAST_SHARE * work.total()
     ]
@@ -103,14 +106,3 @@ def _work(sizes: _Sizes, functions: dict[str, Function]) -> int:
         )
         for place in {each.argument for each in known}
     )
-
-
-def _preference(sizes: _Sizes, with_function: bool) -> str:
-    """Leave the argument out where all agree on a dimension."""
-    hints = []
-    for input_, size in sizes:
-        is_shared = all(other == size for each, other in sizes if each.dimension == input_.dimension)
-        hints.append(
-            Hint(None, None if is_shared else input_.argument, input_.dimension, values=Interval(size, size))
-        )
-    return f"{sizes[0][0].function}:" * with_function + ",".join(dict.fromkeys(map(str, hints)))

@@ -8,6 +8,7 @@ import textwrap
 from contextlib import suppress
 from pathlib import Path
 
+from hintfarm._models.sources import is_model
 from hintfarm_cli.text import plain
 from hintfarm_core.v1.compile_pb2 import Failure
 from hintfarm_core.v1.report_pb2 import SEVERITY_NOTE, SEVERITY_WARNING
@@ -27,6 +28,9 @@ def failure_lines(failure: Failure, source: Path | bytes, name: str) -> list[str
     """Return the message, each diagnostic as FILE:LINE:COL with its line, and the command to reproduce."""
     lines = plain(failure.message, lines=True).splitlines()
     relevant = [each for each in failure.diagnostics if not each.message.startswith(_DUMP)]
+    if is_model(source):
+        # The lines are those of the imported MLIR, which is not at hand.
+        return lines
     shown = relevant[:_MAX_DIAGNOSTICS]
     quotable = _source_lines(source, {diagnostic.position.line for diagnostic in shown} - {0})
     quoted = None

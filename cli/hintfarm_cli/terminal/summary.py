@@ -18,9 +18,9 @@ _MAX_KERNELS = 40
 _MAX_WARNINGS_OF_A_KIND = 3
 
 
-def show_result(result: Result, folder: Path, *, full: bool, explain: bool) -> None:
+def show_result(result: Result, place: str, *, full: bool, explain: bool) -> None:
     if result.ok:
-        click.echo(_headline(result, folder))
+        click.echo(_headline(result, place))
         if full:
             from hintfarm_cli.terminal.report_tables import show_report
 
@@ -66,14 +66,14 @@ def show_failures(response: Response, output: Path | None, source: Path | bytes,
             click.echo(f"reproducer: {plain(str(path))}", err=True)
 
 
-def _headline(result: Result, folder: Path) -> str:
+def _headline(result: Result, place: str) -> str:
     kernels = pluralize(len(result.kernels), "kernel")
     reused = sum(kernel.cached for kernel in result.kernels)
     if result.cached:
         outcome = f"{_style('cached', fg='green')}, {kernels}"
     else:
         outcome = f"{_style('compiled', fg='green')} {kernels}" + (f" ({reused} cached)" if reused else "")
-    return f"{_style(plain(result.target), bold=True)}: {outcome} -> {plain(str(folder))}/"
+    return f"{_style(plain(result.target), bold=True)}: {outcome} -> {plain(place)}"
 
 
 def _overview(report: Report) -> Iterator[str]:

@@ -2,14 +2,18 @@
 
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from hintfarm._build.entries import Entry, Manifest
 from hintfarm._build.lock import Record, planned
 from hintfarm._interface import CompileService
 from hintfarm_core.errors import NotFoundError, RequestError, UnavailableError
+from hintfarm._models.model import ImportedModel
+from hintfarm._models.sources import import_model, is_model
+from hintfarm._models.weights import WEIGHTS_FILE
 from hintfarm._request import Request, option_keywords
 from hintfarm._results import BatchItem, Result
 from hintfarm_core.compilers import match_compiler
@@ -53,11 +57,17 @@ class ManifestCompiler:
             for item in batch:
                 assert isinstance(item.request, _Request)
                 for record, result in zip(item.request.records, _results(item, item.request), strict=True):
-                    yield record.with_result(result.proto), item.request.entry.source, result
+                    finished = record.with_result(result.proto)
+                    if isinstance(model := item.request.source, ImportedModel) and result.ok and model.weights:
+                        finished.artifacts[WEIGHTS_FILE] = model.weights_sha256
+                    yield finished, item.request.entry.source, result
 
     def _requests(self, needed: Callable[[Record], bool], download: bool) -> Iterator[_Request]:
+        # The entries of one source follow each other.
+        imported = lru_cache(1)(_imported)
         for entry in self.manifest.entries():
-            options, source = entry.options, _sha256(entry.source)
+            options, model = entry.options, imported(entry.source)
+            source = model.sha256 if model else _sha256(entry.source)
             compiler = self._compilers[options.compiler_version]
             records = list(filter(needed, (planned(entry, each, source, compiler) for each in entry.targets)))
             if records:
@@ -66,7 +76,14 @@ class ManifestCompiler:
                 keywords |= {"compiler_version": compiler.version, "tuning_spec": entry.tuning_spec}
                 keywords |= {"timeout": entry.timeout_seconds, "cache": self.cache, "download": download}
                 targets = [record.target for record in records]
-                yield _Request(entry.source, targets, entry=entry, records=records, **keywords)
+                yield _Request(model or entry.source, targets, entry=entry, records=records, **keywords)
+
+
+def _imported(path: Path) -> ImportedModel | None:
+    """Import a model. If that fails, the client tries too, and names the cause as that entry's failure."""
+    with suppress(RequestError):
+        return import_model(path) if is_model(path) else None
+    return None
 
 
 def _capabilities(client: CompileService) -> GetCapabilitiesResponse:
@@ -88,9 +105,11 @@ def _compiler(version: str, available: Sequence[Compiler], table: int) -> Compil
 def _results(item: BatchItem, request: _Request) -> Sequence[Result]:
     """Return an entry's results. A refused entry becomes a failed result, so that the build goes on."""
     entry, record = request.entry, request.records[0]
+    model = request.source if isinstance(request.source, ImportedModel) else None
+    is_current = model.is_current if model else _sha256(entry.source) == record.source
     if item.response is None:
         cause = str(item.error)
-    elif (_sha256(entry.source), _sha256(entry.tuning_spec)) != (record.source, record.tuning_spec):
+    elif not is_current or _sha256(entry.tuning_spec) != record.tuning_spec:
         # The lock file could otherwise pair one version's digest with another's artifacts.
         cause = "its source or tuning spec changed during the build; build again"
     else:

@@ -9,6 +9,8 @@ from hintfarm._build.document import Document, choose, expect
 from hintfarm._build.entries import Build, Manifest, check_name
 from hintfarm._build.line_index import KeyPath
 from hintfarm._build.sources import Source, match, readable_size
+from hintfarm._models.names import without_names
+from hintfarm._models.sources import SUFFIXES
 from hintfarm_core import limits
 from hintfarm_core.content import digest_of_file
 from hintfarm_core.errors import RequestError
@@ -67,12 +69,38 @@ class _Reader:
             named = f"; named sets go under [{key[:-1]}_sets]" if key in ("hints", "flags") else ""
             document.add_error((key,), f"it belongs under {tables}{named}")
         self.defaults = document.table(("defaults",), root.get("defaults", {}), _DEFAULT_KEYS)
-        self.hint_sets = self._sets(root, "hint_sets", _hint)
+        # A model's own names can be checked only when it is imported.
+        self.has_models = any(f"{suffix}'" in repr(root.get("build")).lower() for suffix in SUFFIXES)
+        self.hint_sets = self._sets(root, "hint_sets", self.hint)
         self.flag_sets = self._sets(root, "flag_sets", parse_flag)
         self.tables: list[object] = root.get("build", [])
         if not isinstance(self.tables, list) or not self.tables:
             document.add_error(("build",), "list the work in [[build]] tables, with two brackets")
             self.tables = []
+
+    def hint(self, text: str) -> str:
+        if self.is_named(text):
+            parse_hint(without_names(text))
+            return text.strip()
+        return str(parse_hint(text))
+
+    def preferences(self, text: str) -> list[str]:
+        if self.is_named(text):
+            canonical_preferences([without_names(text)])
+            return [text.strip()]
+        return canonical_preferences([text])
+
+    def is_named(self, text: str) -> bool:
+        return self.has_models and without_names(text) != text
+
+    def canonical(self, options: CompileOptions) -> CompileOptions:
+        """Do as `canonical_options` does, and keep what has a model's names as it was typed."""
+        hints, prefer = (sorted(filter(self.is_named, each)) for each in (options.hints, options.prefer))
+        options.hints[:] = [each for each in options.hints if each not in hints]
+        options.prefer[:] = [each for each in options.prefer if each not in prefer]
+        canonical = canonical_options(options)
+        canonical.MergeFrom(CompileOptions(hints=hints, prefer=prefer))
+        return canonical
 
     def _sets(self, root: dict[str, Any], key: str, parse: Callable[[str], str]) -> dict[str, list[str]]:
         sets = {}
@@ -158,8 +186,8 @@ class _Table:
 
     def _variants(self, tuning_spec: Path | None) -> dict[str, CompileOptions]:
         common = CompileOptions(
-            hints=self._each("hints", _hint),
-            prefer=chain.from_iterable(self._each("prefer", lambda text: canonical_preferences([text]))),
+            hints=self._each("hints", self._reader.hint),
+            prefer=chain.from_iterable(self._each("prefer", self._reader.preferences)),
             flags=self._each("flags", parse_flag),
             pipeline=self._one("pipeline", _pipeline, ""),
             compiler_version=self._one("compiler_version", lambda value: expect(value, str), ""),
@@ -177,16 +205,12 @@ class _Table:
             options.CopyFrom(common)
             options.MergeFrom(CompileOptions(hints=hints, flags=flags))
             with self._document.at(self._here):
-                variants["/".join(filter(None, (hint_set, flag_set)))] = canonical_options(options)
+                variants["/".join(filter(None, (hint_set, flag_set)))] = self._reader.canonical(options)
         return variants
 
     def _chosen(self, key: str, sets: dict[str, list[str]]) -> list[tuple[str, list[str]]]:
         names = self._each(key, lambda name: choose(name, sets, key[:-1].replace("_", " ")))
         return [(name, sets[name]) for name in names] or [("", [])]
-
-
-def _hint(text: str) -> str:
-    return str(parse_hint(text))
 
 
 def _pipeline(value: object) -> str:
@@ -201,7 +225,9 @@ def _seconds(value: object) -> float:
 
 def _checked(source: Source) -> Source:
     try:
-        check_source_size(readable_size(source.path))
+        size = readable_size(source.path)
+        if not source.path.lower().endswith(SUFFIXES):
+            check_source_size(size)
     except RequestError as error:
         raise RequestError(f"{Path(source.path).name!r}: {error}") from error
     check_name(source.name)

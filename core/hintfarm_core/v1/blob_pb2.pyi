@@ -38,6 +38,16 @@ class _ArtifactKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Artifact
     """The kernel in the LLVM or SPIR-V dialect (`.mlir`)."""
     ARTIFACT_KIND_REPRODUCER: _ArtifactKind.ValueType  # 7
     """The dispatch that failed, as MLIR that compiles alone."""
+    ARTIFACT_KIND_PHASE_MLIR: _ArtifactKind.ValueType  # 8
+    """The program at the phase that `--compile-to` names, in place of the module (`module.mlir`)."""
+    ARTIFACT_KIND_EXECUTABLE_SOURCE: _ArtifactKind.ValueType  # 9
+    """What `--iree-hal-dump-executable-sources-to` writes."""
+    ARTIFACT_KIND_EXECUTABLE_CONFIGURATION: _ArtifactKind.ValueType  # 10
+    """What `--iree-hal-dump-executable-configurations-to` writes."""
+    ARTIFACT_KIND_EXECUTABLE_BENCHMARK: _ArtifactKind.ValueType  # 11
+    """What `--iree-hal-dump-executable-benchmarks-to` writes."""
+    ARTIFACT_KIND_PARAMETERS: _ArtifactKind.ValueType  # 12
+    """What `--iree-parameter-export` writes (`parameters.irpa`)."""
 
 class ArtifactKind(_ArtifactKind, metaclass=_ArtifactKindEnumTypeWrapper):
     """What an artifact is."""
@@ -57,6 +67,16 @@ ARTIFACT_KIND_LOWERED_MLIR: ArtifactKind.ValueType  # 6
 """The kernel in the LLVM or SPIR-V dialect (`.mlir`)."""
 ARTIFACT_KIND_REPRODUCER: ArtifactKind.ValueType  # 7
 """The dispatch that failed, as MLIR that compiles alone."""
+ARTIFACT_KIND_PHASE_MLIR: ArtifactKind.ValueType  # 8
+"""The program at the phase that `--compile-to` names, in place of the module (`module.mlir`)."""
+ARTIFACT_KIND_EXECUTABLE_SOURCE: ArtifactKind.ValueType  # 9
+"""What `--iree-hal-dump-executable-sources-to` writes."""
+ARTIFACT_KIND_EXECUTABLE_CONFIGURATION: ArtifactKind.ValueType  # 10
+"""What `--iree-hal-dump-executable-configurations-to` writes."""
+ARTIFACT_KIND_EXECUTABLE_BENCHMARK: ArtifactKind.ValueType  # 11
+"""What `--iree-hal-dump-executable-benchmarks-to` writes."""
+ARTIFACT_KIND_PARAMETERS: ArtifactKind.ValueType  # 12
+"""What `--iree-parameter-export` writes (`parameters.irpa`)."""
 Global___ArtifactKind: _TypeAlias = ArtifactKind  # noqa: Y015
 
 @_typing.final

@@ -406,6 +406,7 @@ class Failure(_message.Message):
     DIAGNOSTICS_FIELD_NUMBER: _builtins.int
     KERNEL_FIELD_NUMBER: _builtins.int
     REPRODUCE_FIELD_NUMBER: _builtins.int
+    BAD_FLAG_FIELD_NUMBER: _builtins.int
     kind: Global___FailureKind.ValueType
     message: _builtins.str
     """The cause, for a person. It stands alone; `diagnostics` adds detail."""
@@ -413,6 +414,8 @@ class Failure(_message.Message):
     """The kernel that failed, if one did."""
     reproduce: _builtins.str
     """A command that shows the fault with the stock compiler, where there is one."""
+    bad_flag: _builtins.bool
+    """The compiler refused the name or the value of one of the request's flags."""
     @_builtins.property
     def diagnostics(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.Diagnostic]: ...
     def __init__(
@@ -423,10 +426,11 @@ class Failure(_message.Message):
         diagnostics: _abc.Iterable[_report_pb2.Diagnostic] | None = ...,
         kernel: _builtins.str = ...,
         reproduce: _builtins.str = ...,
+        bad_flag: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["diagnostics", b"diagnostics", "kernel", b"kernel", "kind", b"kind", "message", b"message", "reproduce", b"reproduce"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["bad_flag", b"bad_flag", "diagnostics", b"diagnostics", "kernel", b"kernel", "kind", b"kind", "message", b"message", "reproduce", b"reproduce"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -119,11 +119,15 @@ class Report(_message.Message):
     STAGES_FIELD_NUMBER: _builtins.int
     PREFERENCES_FIELD_NUMBER: _builtins.int
     VARIANTS_FIELD_NUMBER: _builtins.int
+    STATEFUL_FIELD_NUMBER: _builtins.int
+    FILES_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """1. Raised only when a field changes its meaning; new fields do not raise it."""
     target: _builtins.str
     pipeline: _builtins.str
     form: Global___InputForm.ValueType
+    stateful: _builtins.bool
+    """A call can change the module's globals, and so the results of later calls."""
     @_builtins.property
     def compiler(self) -> Global___Compiler: ...
     @_builtins.property
@@ -158,6 +162,10 @@ class Report(_message.Message):
         general one.
         """
 
+    @_builtins.property
+    def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The files beside the report other than binaries and their listings: weights and dumps."""
+
     def __init__(
         self,
         *,
@@ -174,10 +182,12 @@ class Report(_message.Message):
         stages: _abc.Iterable[_kernel_report_pb2.StageTime] | None = ...,
         preferences: _abc.Iterable[Global___PreferenceReport] | None = ...,
         variants: _abc.Iterable[Global___Variant] | None = ...,
+        stateful: _builtins.bool = ...,
+        files: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "form", b"form", "format_version", b"format_version", "functions", b"functions", "input_hints", b"input_hints", "kernels", b"kernels", "parameters", b"parameters", "pipeline", b"pipeline", "preferences", b"preferences", "stages", b"stages", "target", b"target", "variants", b"variants", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "files", b"files", "form", b"form", "format_version", b"format_version", "functions", b"functions", "input_hints", b"input_hints", "kernels", b"kernels", "parameters", b"parameters", "pipeline", b"pipeline", "preferences", b"preferences", "stages", b"stages", "stateful", b"stateful", "target", b"target", "variants", b"variants", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -288,18 +298,24 @@ class Function(_message.Message):
 
     NAME_FIELD_NUMBER: _builtins.int
     ARGUMENTS_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     @_builtins.property
     def arguments(self) -> _containers.RepeatedCompositeFieldContainer[Global___ValueType]: ...
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___ValueType]:
+        """Set by the client for a model that it imported."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         arguments: _abc.Iterable[Global___ValueType] | None = ...,
+        results: _abc.Iterable[Global___ValueType] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arguments", b"arguments", "name", b"name", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -314,24 +330,32 @@ class ValueType(_message.Message):
     ELEMENT_TYPE_FIELD_NUMBER: _builtins.int
     TENSOR_FIELD_NUMBER: _builtins.int
     SHAPE_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    DIMENSION_NAMES_FIELD_NUMBER: _builtins.int
     element_type: _builtins.str
     """As MLIR spells it: `f16`, `i64`, `index`."""
     tensor: _builtins.bool
     """False for a scalar."""
+    name: _builtins.str
+    """The model's own names, set by the client that imported it. A dimension may have an empty one."""
     @_builtins.property
     def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """-1 stands for a dynamic dimension."""
 
+    @_builtins.property
+    def dimension_names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
         element_type: _builtins.str = ...,
         tensor: _builtins.bool = ...,
         shape: _abc.Iterable[_builtins.int] | None = ...,
+        name: _builtins.str = ...,
+        dimension_names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["element_type", b"element_type", "shape", b"shape", "tensor", b"tensor"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dimension_names", b"dimension_names", "element_type", b"element_type", "name", b"name", "shape", b"shape", "tensor", b"tensor"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -29,14 +29,22 @@ class Phase(StrEnum):
     """The points of IREE's pipeline at which hintfarm stops or resumes it."""
 
     START = "start"
+    INPUT = "input"
     ABI = "abi"
+    PREPROCESSED = "preprocessing"
+    OPTIMIZED = "global-optimization"
+    DISPATCHES = "dispatch-creation"
     FLOW = "flow"
     STREAM = "stream"
     SOURCES = "executable-sources"
     CONFIGURED = "executable-configurations"
     TRANSLATED = "executable-targets"
     SERIALIZED = "hal"
+    VM = "vm"
     END = "end"
+
+    def precedes(self, other: "Phase") -> bool:
+        return list(Phase).index(self) < list(Phase).index(other)
 
 
 class Driver:

@@ -8,6 +8,10 @@ from hintfarm_core.targets import ROCDL, Target
 from hintfarm_pipelines.iree.driver import Driver, Phase
 from hintfarm_pipelines.iree.executable import Executable
 
+DUMP_SOURCES = "iree-hal-dump-executable-sources{{path={folder}}}"
+DUMP_CONFIGURATIONS = "iree-hal-dump-executable-sources{{path={folder} prefix=configured}}"
+DUMP_BENCHMARKS = "iree-hal-dump-executable-benchmarks{{path={folder}}}"
+
 
 def fold_constants(module: ir.Operation) -> None:
     passmanager.PassManager.parse("builtin.module(canonicalize)").run(module)

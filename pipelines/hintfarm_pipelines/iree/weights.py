@@ -15,7 +15,10 @@ from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.operations import descendants
 
 # For a process that takes weights, after the caller's flags.
-WEIGHT_FLAGS = ("--iree-vm-emit-polyglot-zip=true",)
+WEIGHT_FLAGS = (
+    "--iree-vm-emit-polyglot-zip=true",
+    "--iree-vm-bytecode-module-output-format=flatbuffer-binary",
+)
 
 _CONSTANT = "util.buffer.constant"
 _COMPOSITE = "#util.composite<1xi8, [dense<0> : vector<1xi8>]>"

@@ -4,7 +4,10 @@ from contextlib import suppress
 
 from iree.compiler import ir
 
+from hintfarm_core.output_flags import PARAMETER_EXPORT, value_of
 from hintfarm_core.ranges import Interval
+from hintfarm_core.targets import Target
+from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.hints.assumptions import assumptions_in, strip_assumptions
 from hintfarm_pipelines.iree import devices
@@ -32,6 +35,9 @@ def run_front(source: Source, outline: str) -> None:
         with source.driver.context:
             if f'"{OPERATOR}"(' in outline:
                 state_unit_dimensions(source.module)
+        if source.last_phase == Phase.INPUT:
+            source.advance(Phase.INPUT, "input")
+            return
         source.advance(Phase.ABI, "input")
         with source.driver.context:
             trim_long_operands(source.module)
@@ -43,9 +49,12 @@ def run_front(source: Source, outline: str) -> None:
             report.functions.append(signatures.signature(name, function, declared.get(name, [])))
         if "parameter.named<" in outline:
             report.parameters.extend(signatures.parameters(source.module))
+        report.stateful = signatures.has_state(source.module)
         apply_input_hints(source)
     if not report.functions:
         source.warn("nothing-public", "the program has no public function, so its module can do nothing")
+    if source.last_phase.precedes(Phase.SERIALIZED):
+        return
     if not is_scheduled and not devices.front_end_needs_target(source.options.flags, outline):
         devices.leave_open(source.module)
         schedule(source)
@@ -69,10 +78,26 @@ def schedule(source: Source) -> None:
     source.plan.phase = Phase.STREAM
 
 
+def stop_early(source: Source, target: Target) -> None:
+    """Bring a program to the phase that the request names, which comes before its kernels are compiled."""
+    last = source.last_phase
+    if last.precedes(Phase(source.plan.phase)):
+        raise StepError(FAILURE_KIND_COMPILE, f"the source is already past the phase {last}")
+    if Phase.ABI.precedes(last):
+        devices.assign(source.module, target)
+    if Phase.FLOW.precedes(last):
+        schedule(source)
+    if last != source.plan.phase:
+        source.advance(last, str(last))
+
+
 def _to_stream(source: Source) -> None:
     module = source.module
     source.driver.run_phases(module, Phase.ABI, Phase.FLOW)
     with source.driver.context:
+        if value_of(PARAMETER_EXPORT, source.options.flags):
+            del source.plan.report.parameters[:]
+            source.plan.report.parameters.extend(signatures.parameters(module))
         settle_variants(source)
         separate_self_reads(module)
         protect_live_values(module)

@@ -15,6 +15,7 @@ from hintfarm_pipelines.iree.driver import Driver, Phase
 from hintfarm_pipelines.iree.executable import EXECUTABLE, VARIANT
 from hintfarm_pipelines.iree.operations import children, descendants, symbol
 from hintfarm_pipelines.iree.vulkan_container import require_subgroup_sizes
+from hintfarm_pipelines.program.dumps import phase_artifact
 from hintfarm_pipelines.program.requirements import state_requirements
 from hintfarm_pipelines.rewrites.workarounds.empty_bindings import bind_placeholders
 from hintfarm_pipelines.workspace import LINKABLE, Workspace
@@ -23,9 +24,14 @@ _BINARIES = (blob_pb2.ARTIFACT_KIND_HSACO, blob_pb2.ARTIFACT_KIND_SPIRV)
 
 
 def link(
-    driver: Driver, workspace: Workspace, target: Target, host: ir.Operation, kernels: Sequence[TargetResult]
+    driver: Driver,
+    workspace: Workspace,
+    target: Target,
+    host: ir.Operation,
+    kernels: Sequence[TargetResult],
+    last: Phase,
 ) -> Artifact:
-    """Build `module.vmfb`. `kernels` are in the order of the host's executables."""
+    """Build `module.vmfb`, or stop at the phase `last`. `kernels` are in the host's order."""
     with workspace.stage("link"), driver.context, ir.Location.unknown():
         variants = [
             _splice(driver, workspace, target, executable, kernel)
@@ -34,7 +40,11 @@ def link(
         if target.backend == SPIRV:
             _finish_for_vulkan(driver, target, host, variants, kernels)
         else:
-            driver.run_phases(host, Phase.TRANSLATED)
+            driver.run_phases(host, Phase.TRANSLATED, Phase.SERIALIZED)
+        if last != Phase.SERIALIZED:
+            driver.run_phases(host, Phase.SERIALIZED, last)
+        if last != Phase.END:
+            return phase_artifact(workspace, host)
         return workspace.artifact("module.vmfb", blob_pb2.ARTIFACT_KIND_MODULE, driver.vmfb(host))
 
 
@@ -72,4 +82,3 @@ def _finish_for_vulkan(
         if sizes := subgroup_sizes[symbol(binary.parent)]:
             binary.attributes["data"] = byte_vector(require_subgroup_sizes(hal.binary_data(binary), sizes))
     bind_placeholders(host)
-    driver.run_phases(host, Phase.SERIALIZED)

@@ -68,6 +68,10 @@ def parameters(module: ir.Operation) -> list[Parameter]:
     return list(found.values())
 
 
+def has_state(module: ir.Operation) -> bool:
+    return any("is_mutable" in each.attributes for each in children(module, "util.global"))
+
+
 def _value_type(type_: ir.Type) -> ValueType:
     if isinstance(type_, ir.RankedTensorType):
         shape = [max(size, DYNAMIC) for size in type_.shape]

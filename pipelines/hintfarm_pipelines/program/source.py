@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from iree.compiler import ir
 
 from hintfarm_core.hints import Hint, parse_hint
+from hintfarm_core.output_flags import last_phase
 from hintfarm_core.request import SOURCE
 from hintfarm_core.v1 import compile_pb2, report_pb2
 from hintfarm_core.v1.compile_pb2 import CompileOptions
@@ -49,6 +50,11 @@ class Source:
     @property
     def is_program(self) -> bool:
         return self.plan.report.form == report_pb2.INPUT_FORM_PROGRAM
+
+    @property
+    def last_phase(self) -> Phase:
+        """Return where the request wants the compiler to stop."""
+        return Phase(last_phase(self.options.flags))
 
     def advance(self, phase: Phase, stage: str) -> None:
         """Run the compiler's phases up to one."""

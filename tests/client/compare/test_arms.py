@@ -3,7 +3,7 @@ import pytest
 from hintfarm.v1.compare_pb2 import CompareRequest
 from hintfarm.v1.compile_pb2 import CompileOptions
 from hintfarm_cli.comparison.arms import Axes, expand
-from hintfarm_cli.comparison.sources import add_sources
+from hintfarm_cli.comparison.sources import Sources
 from hintfarm_core.comparison.plan import compile_requests
 from hintfarm_core.errors import RequestError
 
@@ -68,7 +68,7 @@ def test_a_manifests_entries_keep_what_the_arm_does_not_set(manifest, tmp_path):
     request = CompareRequest(
         arms=arms(explicit=["", f"pipeline=ranges hint=dim1=%4 tuning-spec='{tmp_path / 'other.mlir'}'"])
     )
-    add_sources(request, [manifest])
+    Sources([manifest]).add_to(request)
     assert [source.name for source in request.sources] == ["model/gfx942", "model/vulkan"]
     assert [
         (entry.targets, entry.options.pipeline, entry.options.hints, entry.options.tuning_spec.data)
@@ -81,7 +81,7 @@ def test_a_manifests_entries_keep_what_the_arm_does_not_set(manifest, tmp_path):
 
 def test_arms_with_targets_replace_a_manifests_targets(manifest):
     request = CompareRequest(arms=arms(targets=["gfx950", "gfx1201"]))
-    add_sources(request, [manifest])
+    Sources([manifest]).add_to(request)
     (source,) = request.sources
     assert [entry.targets for entry in compile_requests(request, source)] == [["gfx950"], ["gfx1201"]]
 

@@ -9,7 +9,7 @@ from hintfarm_core.v1 import compile_pb2, report_pb2
 from hintfarm_core.v1.compile_pb2 import Failure, FailureKind
 from hintfarm_pipelines.errors import first_error
 from hintfarm_pipelines.toolchain import COMPILER
-from hintfarm_pipelines.workspace import Workspace, parse_checkpoint
+from hintfarm_pipelines.workspace import FLAGS_STAGE, Workspace, parse_checkpoint
 from hintfarm_workers.child.files import STDERR, read_file
 from hintfarm_workers.child.limits import ChildLimits
 
@@ -61,7 +61,9 @@ def died(folder: Path, code: int, peak_bytes: int, limits: ChildLimits) -> Failu
         name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
         return stopped(folder, compile_pb2.FAILURE_KIND_CRASH, f"crashed with {name}")
     # The compiler exits like this when it rejects a flag or its value.
-    return stopped(folder, compile_pb2.FAILURE_KIND_COMPILE, f"ended with status {code}")
+    failure = stopped(folder, compile_pb2.FAILURE_KIND_COMPILE, f"ended with status {code}")
+    failure.bad_flag = _checkpoint(folder).message == FLAGS_STAGE
+    return failure
 
 
 def _checkpoint(folder: Path) -> Failure:

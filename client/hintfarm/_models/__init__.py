@@ -1,0 +1,1 @@
+"""Imports ONNX and PyTorch models on the caller's machine, as MLIR without weights."""
