@@ -13,6 +13,7 @@ from iree.compiler.api import ctypes_dl
 from hintfarm_core.v1 import compile_pb2, report_pb2
 from hintfarm_pipelines.errors import StepError, first_error
 from hintfarm_pipelines.iree.locations import SOURCE_NAME, position
+from hintfarm_pipelines.iree.versions import THIS_RELEASE
 from hintfarm_pipelines.toolchain import COMPILER
 
 _BYTECODE_MAGIC = b"ML\xefR"
@@ -60,6 +61,8 @@ class Driver:
     ) -> None:
         """`watcher` gets the diagnostics whenever they grow, as a crash may follow."""
         ctypes_dl._initializeGlobalCL("iree-compile", "--mlir-disable-threading", *flags)
+        if THIS_RELEASE.handlers_need_gil:
+            _keep_gil()
         self._session = ctypes_dl.Session()
         self.context = self._session.context
         self.context.emit_error_diagnostics = True
@@ -165,6 +168,17 @@ class Driver:
             )
             self._watcher(self.diagnostics)
         return True
+
+
+def _keep_gil() -> None:
+    """Rebind the calls that can give a diagnostic, so that ctypes does not release the GIL for them."""
+    library = ctypes_dl._dylib
+    holding = ctypes.PyDLL(library._name, handle=library._handle)
+    for call in ("ImportBorrowModule", "OutputVMBytecode", "ParseSource", "Pipeline", "RunPassPipeline"):
+        name = f"ireeCompilerInvocation{call}"
+        old, new = getattr(library, name), getattr(holding, name)
+        new.restype, new.argtypes = old.restype, old.argtypes
+        setattr(library, name, new)
 
 
 def _message(diagnostic: ir.Diagnostic) -> str:

@@ -88,6 +88,6 @@ def test_arms_with_targets_replace_a_manifests_targets(manifest):
 
 def test_a_plain_file_needs_a_target(manifest):
     with pytest.raises(RequestError, match="name a target with -t"):
-        add_sources(
-            CompareRequest(arms=arms(pipelines=["stock", "ranges"])), [manifest.with_name("model.mlir")]
+        Sources([manifest.with_name("model.mlir")]).add_to(
+            CompareRequest(arms=arms(pipelines=["stock", "ranges"]))
         )

@@ -3,6 +3,7 @@
 import pytest
 
 from hintfarm.v1 import kernel_report_pb2 as reports
+from hintfarm_pipelines.toolchain import COMPILER
 from tests.pipelines.kernel.handwritten import FAULTS, codes, dispatch, llvm_ir, only_kernel, store
 
 
@@ -85,7 +86,9 @@ def test_the_full_32_bit_range_gives_a_kernel_that_stores(compile_local, name):
     repaired = compile_local(FAULTS / f"{name}.mlir", "gfx942", intermediates=True)
     assert " store " in llvm_ir(repaired) and not codes(only_kernel(repaired))
     stock = compile_local(FAULTS / f"{name}.mlir", "gfx942", pipeline="stock", intermediates=True)
-    assert " store " not in llvm_ir(stock) and codes(only_kernel(stock)) == ["empty-range"]
+    assert codes(only_kernel(stock)) == ["empty-range"]
+    # The LLVM of 3.13 does not yet act on the empty range.
+    assert (" store " in llvm_ir(stock)) == COMPILER.version.startswith("3.13")
 
 
 def test_a_bound_wider_than_its_constant_is_not_cut_to_a_false_one(compile_local):

@@ -1,10 +1,12 @@
 """A value that is still used is never overwritten: neither a result, nor the caller's argument."""
 
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_runtime.program import Program
 from hintfarm_runtime.transfer import to_host
 from tests.pipelines.program.sources import FAULTS, vmfb
@@ -61,7 +63,10 @@ OUTPUTS = {
 
 @pytest.fixture(scope="module")
 def program(compile_local):
-    module = vmfb(compile_local(Path(__file__).with_name("overwriting.mlir"), "vulkan"))
+    source = Path(__file__).with_name("overwriting.mlir").read_text()
+    if COMPILER.version.startswith("3.13"):
+        source = re.sub(r"(sort dimension\(0\)) ins\(.*?\)", r"\1", source)
+    module = vmfb(compile_local(source, "vulkan"))
     return Program(module, vulkan.device())
 
 
