@@ -10,7 +10,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -78,7 +78,7 @@ class Device(NamedTuple):
         ]
 
 
-def find_device(report: Report, wanted: str = "") -> Device:
+def find_device(report: Report, wanted: str = "", *, emulate: bool = True) -> Device:
     """Return a device that can run a result and has `wanted` in its name.
 
     A GPU comes before a CPU driver, and the emulator last.
@@ -87,9 +87,19 @@ def find_device(report: Report, wanted: str = "") -> Device:
     try:
         return _find_real_device(target, report, wanted)
     except NotRunError:
-        if target.backend != ROCDL or wanted not in _emulator_name(target.architecture):
+        if not emulate or target.backend != ROCDL or wanted not in _emulator_name(target.architecture):
             raise
     return emulated_device(target.architecture)
+
+
+def amd_architecture(wanted: str) -> str:
+    """Return the architecture of the first HIP device with `wanted` in its name, or nothing."""
+    with suppress(NotRunError):
+        for each in _list_devices("hip"):
+            found = re.search(r"gpu-arch-name: (\w+)", each.description)
+            if found and wanted.lower() in f"{each.name} {each.path}".lower():
+                return found[1]
+    return ""
 
 
 @cache

@@ -12,6 +12,10 @@ class NotRunError(Error):
     """A module cannot be run here, through no fault of its code."""
 
 
+class CallError(Error, RuntimeError):
+    """A loaded model's module or device failed during a call."""
+
+
 class CrashError(Error):
     """The process that ran a module did not survive it."""
 

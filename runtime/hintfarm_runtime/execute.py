@@ -14,7 +14,7 @@ from hintfarm_runtime.devices import find_device
 from hintfarm_runtime.element_types import Value
 from hintfarm_runtime.errors import RUNTIME_ERRORS, NotRunError, describe_error
 from hintfarm_runtime.inputs import describe, make_arguments
-from hintfarm_runtime.program import Program
+from hintfarm_runtime.program import Program, choose_function
 from hintfarm_runtime.reference import Reference, compile_reference
 from hintfarm_runtime.settings import CallOutcome, Execution, Invocation, Module, RunSettings
 from hintfarm_runtime.sizes import Edges
@@ -32,7 +32,7 @@ def main(module: Module, invocation: Invocation, settings: RunSettings) -> Execu
     report = Report.FromString(module.report)
     if not module.data:
         raise NotRunError("the source is a dispatch, which has no function to call; give the whole program")
-    function = _choose_function(report, invocation.function)
+    function = choose_function(report, invocation.function, "--function")
     is_given = invocation.inputs or not function.arguments
     given = read_arguments(invocation.inputs, function) if is_given else None
     device = find_device(report, settings.device)
@@ -48,16 +48,6 @@ def main(module: Module, invocation: Invocation, settings: RunSettings) -> Execu
         _write(caller.results, invocation.outputs)
     notes = [MADE_UP] * weights.made_up + caller.notes
     return Execution(function.name, device.name, device.emulator is not None, notes, caller.outcomes)
-
-
-def _choose_function(report: Report, name: str) -> Function:
-    functions = {each.name: each for each in report.functions if not each.name.endswith("$async")}
-    name = name.removeprefix("@") or (next(iter(functions)) if len(functions) == 1 else "main")
-    if name not in functions:
-        raise RequestError(
-            f"there is no function {name!r}; --function can be {', '.join(functions) or 'none'}"
-        )
-    return functions[name]
 
 
 class _Caller:

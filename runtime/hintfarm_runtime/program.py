@@ -5,11 +5,22 @@ from typing import Any
 
 from iree import runtime
 
+from hintfarm_core.errors import RequestError
+from hintfarm_core.v1.report_pb2 import Function, Report
 from hintfarm_runtime.devices import Device
 from hintfarm_runtime.element_types import Value
 from hintfarm_runtime.errors import RUNTIME_ERRORS, NotRunError, describe_error
 from hintfarm_runtime.transfer import to_device, to_host
 from hintfarm_runtime.weights import Weights
+
+
+def choose_function(report: Report, name: str, option: str) -> Function:
+    """Return the function of a name, or else the only one or `main`. `option` is how the caller names one."""
+    functions = {each.name: each for each in report.functions if not each.name.endswith("$async")}
+    name = name.removeprefix("@") or (next(iter(functions)) if len(functions) == 1 else "main")
+    if name not in functions:
+        raise RequestError(f"there is no function {name!r}; {option} can be {', '.join(functions) or 'none'}")
+    return functions[name]
 
 
 class Call:

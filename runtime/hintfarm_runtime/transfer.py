@@ -16,6 +16,8 @@ def to_device(device: Any, arguments: Sequence[Value]) -> Any:
     for argument in arguments:
         if isinstance(argument, np.ndarray):
             values.push_ref(_upload(device, argument))
+        elif isinstance(argument, runtime.HalBufferView):
+            values.push_ref(argument)
         elif isinstance(number := _vm_scalar(argument), float):
             values.push_float(number)
         else:
@@ -35,10 +37,10 @@ def _vm_scalar(value: np.generic | int | float) -> int | float:
 
 def to_host(device: Any, values: Any) -> list[Value]:
     """Copy the tensors and numbers in a list of the VM."""
-    return [_copy_entry(device, values, place) for place in range(len(values))]
+    return [copy_entry(device, values, place) for place in range(len(values))]
 
 
-def _copy_entry(device: Any, values: Any, place: int) -> Value:
+def copy_entry(device: Any, values: Any, place: int) -> Value:
     if not isinstance(values.get_variant(place), runtime.VmRef):
         # Only this form keeps a number's type, as in {"type": "value", "i32": 7}.
         for name, number in values.get_serialized_trace_value(place).items():
@@ -48,6 +50,11 @@ def _copy_entry(device: Any, values: Any, place: int) -> Value:
     view = buffer_view(values, place)
     if view is None:
         raise NotRunError(f"result {place} is neither a tensor nor a number")
+    return read_view(device, view)
+
+
+def read_view(device: Any, view: Any) -> Array:
+    """Copy a tensor from the device."""
     kind = element_type(int(view.element_type))
     return kind.unpack(_read_buffer(device, view.get_buffer(), kind.byte_count(view.shape)), view.shape)
 

@@ -36,6 +36,9 @@ class ImportedModel:
     # The files that it was read from, each with its `stamp` of that time.
     files: Mapping[Path, tuple[int, ...]] = field(default_factory=dict)
 
+    def __str__(self) -> str:
+        return str(next(iter(self.files), "the program"))
+
     @property
     def is_current(self) -> bool:
         return all(stamp(path) == then for path, then in self.files.items())
