@@ -29,7 +29,7 @@ OLDER_COMPILER, OLDER_VENV = "iree-base-compiler==3.13.0", VENV / "iree-3.13"
 REDIS = {"redis-server": "redis-server"}
 # The emulator decodes with it. Older versions leave some of RDNA's instructions undecoded.
 DISASSEMBLER = {"llvm-objdump": "llvm-tools=22"}
-DEBIAN_FOR_TESTS = {"chromium": "chromium", "luacheck": "lua-check", "openssl": "openssl"}
+DEBIAN_FOR_TESTS = {"chromium": "chromium", "luacheck": "lua-check", "make": "make", "openssl": "openssl"}
 # Debian 12's spirv-val does not know cooperative matrices.
 CONDA_FOR_TESTS = {
     "docker-compose": "docker-compose",

@@ -116,9 +116,11 @@ def test_usual_flags_pass(flag, kernel):
     ("flag", "cause"),
     [
         ("--iree-hip-waves-per-eu=2", "now named --iree-rocm-waves-per-eu$"),
-        ("--iree-hip-target=gfx942", "now named --iree-rocm-target, .* targets decide"),
+        ("--iree-hip-target=gfx942", "now named --iree-rocm-target, and is refused: .* targets decide"),
         ("--iree-hal-preprocess-executables-with=true", "runs a program"),
-        ("--iree-hal-dump-executable-files-to=out", "names a file"),
+        ("--iree-hal-substitute-executable-sources-from=in", "names a file"),
+        ("--compile-to=executable-targets", "a farm can stop at"),
+        ("--iree-vulkan-dispatch-abi=bda", "use descriptors or all"),
         ("--iree-dispatch-creation-new-dump-file=out", "names a file"),
         ("--iree-codegen-tuning-spec-path=spec.mlir", "send the tuning spec as content"),
         (
@@ -130,7 +132,8 @@ def test_usual_flags_pass(flag, kernel):
             "not allowed",
         ),
         ("--iree-preprocessing-pass-pipeline=builtin.module(cse{a={b}})", "not allowed"),
-        ("--mlir-print-ir-after-all", "not on the allow-list"),
+        ("--mlir-print-ir-after-all", "use --intermediates or --compile-to"),
+        ("--iree-opt-levle=O3", "not on the allow-list.*did you mean --iree-opt-level"),
         ("@flags.txt", "write each flag on its own"),
         ("--iree-opt-level O3", "write each flag on its own"),
         ("--iree-opt-level=O3\n--o=x", "write each flag on its own"),

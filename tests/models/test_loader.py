@@ -102,7 +102,7 @@ def test_weights_that_do_not_fit_are_refused(load, tmp_path):
 def test_it_loads_a_saved_folder_with_no_farm(farm, path, tmp_path):
     with hintfarm.Client(farm.address) as client:
         client.compile(path, ["gfx942", "vulkan"]).save(tmp_path)
-    for options, device in ({}, "llvmpipe"), ({"target": "mi300x"}, "gfx942 emulator"):
+    for options, device in ({}, "llvmpipe"), ({"target": "gfx942"}, "gfx942 emulator"):
         model = hintfarm.load(tmp_path, **options)
         assert device in model.device
         assert_right(model(**INPUTS)["logits"], INPUTS)
@@ -117,13 +117,13 @@ def test_a_server_restarts_and_goes_on_while_the_farm_is_down(path, tmp_path, ca
     with Farm(tmp_path, slots=1) as farm:
         options = {"server": farm.address, "hints": ["batch_size=2"]}
         hintfarm.load(path, **options)
-    model = hintfarm.load(path, **options, retry_seconds=0)
+    model = hintfarm.load(path, **options, connect_timeout=0)
     assert "serving the module of an earlier start" in caplog.text
     heat(model, INPUTS)
     assert model.specialized == []
     assert_right(model(**INPUTS)[0], INPUTS)
     with pytest.raises(hintfarm.UnavailableError):
-        hintfarm.load(path, server=farm.address, hints=["batch_size=3"], retry_seconds=0)
+        hintfarm.load(path, server=farm.address, hints=["batch_size=3"], connect_timeout=0)
 
 
 def test_no_call_fails_through_a_switch_and_the_next_server_finds_the_kernels(farm, load, path):
@@ -142,7 +142,7 @@ def test_no_call_fails_through_a_switch_and_the_next_server_finds_the_kernels(fa
             list(threads.map(serve, [8, 8, 16, 16], timeout=200))
         finally:
             switched.set()
-    assert sorted(model.specialized) == ["tagger:dim0=2,tagger:dim1=16", "tagger:dim0=2,tagger:dim1=8"]
+    assert sorted(model.specialized) == ["tagger:dim0=2,dim1=16", "tagger:dim0=2,dim1=8"]
     assert_right(model(**INPUTS)[0], INPUTS)
     with hintfarm.Client(farm.address) as client:
         second = client.compile(path, ["local"], hints=HINTS, prefer=model.specialized[::-1])[0]

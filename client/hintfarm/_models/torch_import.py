@@ -101,11 +101,13 @@ def _to_mlir(program: Any, context: ir.Context) -> ir.Operation:
         # PyTorch traces as if no size were 0 or 1, and then serves those too.
         guard.min_val = min(guard.min_val, 1) if guard.min_val <= 2 else guard.min_val
     try:
-        return importer.import_stateless_graph(
+        importer.import_stateless_graph(
             program.graph, func_name=_FUNCTION, import_symbolic_shape_expressions=True
-        ).operation
+        )
     except (NotImplementedError, ValueError, TypeError, AssertionError, KeyError) as error:
         raise RequestError(f"IREE cannot import the program: {str(error)[:300]}") from error
+    # What the importer returns would not keep its module alive.
+    return ir.SymbolTable(importer.module_op)[_FUNCTION].operation
 
 
 def _bytes_of(tensor: Any, key: str) -> memoryview:

@@ -23,7 +23,7 @@ def choose_output(folder: Path, wanted: str, target: str) -> tuple[Path, Report,
         raise RequestError(f"{folder} has several models; load one of {', '.join(models[:10])}")
     reports = {each: _read_report(each / REPORT) for each in found}
     chosen = [each for each in found if not target or reports[each].target == parse_target(target).name]
-    causes = []
+    causes = [] if chosen else [f"It has {', '.join(each.target for each in reports.values())}"]
     for each in sorted(chosen, key=lambda each: _generality(reports[each])):
         try:
             return each, reports[each], find_device(reports[each], wanted, emulate=bool(wanted or target))
