@@ -24,6 +24,8 @@ CONDA = VENV / "conda"
 PIP_INSTALL = [BIN / "python", "-m", "pip", "install", "--quiet", "--no-deps"]
 # The tests run a worker of the older supported compiler beside the newer.
 OLDER_COMPILER, OLDER_VENV = "iree-base-compiler==3.13.0", VENV / "iree-3.13"
+# It is not in the lock file, as its builds and what they need differ from one package index to the next.
+TORCH = "torch==2.13.0"
 
 # A program that shows a package to be there, and the package.
 REDIS = {"redis-server": "redis-server"}
@@ -76,6 +78,12 @@ def install_older_compiler() -> None:
         venv.create(OLDER_VENV, symlinks=True, clear=True)
         run(*PIP_INSTALL, "--target", link.parent, OLDER_COMPILER)
         link.write_text(f"import site; site.addsitedir({str(packages_of(VENV))!r})\n")
+
+
+def install_torch() -> None:
+    if not (stamp := VENV / f"installed-{TORCH}").exists():
+        run(BIN / "python", "-m", "pip", "install", "--quiet", "--no-compile", TORCH)
+        stamp.touch()
 
 
 def missing(packages: dict[str, str]) -> list[str]:
@@ -176,6 +184,7 @@ def main() -> None:
         install_python("requirements-dev.lock" if develop or runs else "requirements.lock")
         if develop:
             install_older_compiler()
+            install_torch()
         programs.result()
     if develop:
         use_test_vulkan()

@@ -124,7 +124,11 @@ def test_a_build_goes_on_while_the_farm_is_down(compile_):
 
 @pytest.mark.parametrize(
     ("words", "said"),
-    [(["-"], b"<stdin>:1:"), (["missing.mlir"], b"missing.mlir"), ([PROGRAM, "--iree-opt-levle=O3"], b"levle")],
+    [
+        (["-"], b"<stdin>:1:"),
+        (["missing.mlir"], b"missing.mlir"),
+        ([PROGRAM, "--iree-opt-levle=O3"], b"levle"),
+    ],
 )
 def test_a_failure_exits_with_1_and_leaves_no_output(compile_, tmp_path, words, said):
     done = compile_(*words, VULKAN, "-o", "m.vmfb", stdin=b"func.func @broken(")

@@ -68,7 +68,10 @@ def test_an_array_need_not_be_contiguous(model):
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ({"input_ids": INPUTS["input_ids"]}, r"lacks scale; the model takes \(input_ids: int64\[batch_size, "),
+        (
+            {"input_ids": INPUTS["input_ids"]},
+            r"lacks scale; the model takes \(input_ids: int64\[batch_size, ",
+        ),
         (INPUTS | {"mask": 0}, "there is no input 'mask'; the model takes"),
         (INPUTS | {"scale": np.ones((2, 5, 32))}, r"scale: float32\[.*, 32\] is given as float64"),
         (INPUTS | {"input_ids": np.zeros(5, np.int64)}, r"sequence_length\] is given with the shape \[5\]"),

@@ -81,3 +81,15 @@ def test_a_module_or_a_checkpoint_is_refused_with_the_way_to_export_it(tmp_path)
     torch.save(Decoder().state_dict(), tmp_path / "weights.pt2")
     with pytest.raises(hintfarm.RequestError, match=r"cannot load .*weights\.pt2"):
         import_model(tmp_path / "weights.pt2")
+
+
+def test_a_convolution_with_a_batch_norm_is_right(farm):
+    torch.manual_seed(0)
+    module = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.BatchNorm2d(8), torch.nn.MaxPool2d(2))
+    module(images := torch.randn(3, 3, 8, 8))
+    program = export(module.eval(), (images,), dynamic_shapes=[{0: Dim("batch", max=4)}])
+    model = hintfarm.load(program, server=farm.address)
+    with torch.no_grad():
+        np.testing.assert_allclose(model(images[:1])[0], module(images[:1]), atol=1e-4)
+    with pytest.raises(hintfarm.RequestError, match=r"batch is 5 in input, and must be 0?\.\.4"):
+        model(torch.ones(5, 3, 8, 8))

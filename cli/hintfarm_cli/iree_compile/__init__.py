@@ -82,7 +82,8 @@ def _on_this_machine(words: Sequence[str], cause: str) -> NoReturn:
     why = plain("; ".join(cause.splitlines()))
     # A link of that name to this script is a way to use it.
     places = (
-        shutil.which("iree-compile", path=each) for each in (str(Path(sys.executable).parent), *os.get_exec_path())
+        shutil.which("iree-compile", path=each)
+        for each in (str(Path(sys.executable).parent), *os.get_exec_path())
     )
     compiler = next((each for each in places if each and not Path(each).samefile(sys.argv[0])), None)
     if compiler is None:

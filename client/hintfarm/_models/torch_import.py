@@ -78,6 +78,12 @@ def _decomposed(program: Any, context: ir.Context) -> Any:
 
     context.get_dialect_descriptor("torch")
     table = torch.export.default_decompositions().materialize()
+    # PyTorch leaves its core operators whole by default, and IREE lacks some, such as batch normalization.
+    table |= {
+        each: rule
+        for each, rule in torch._decomp.decomposition_table.items()
+        if torch.Tag.core in getattr(each, "tags", ()) and not each.name().startswith("aten::sym_")
+    }
     program = program.run_decompositions({each: rule for each, rule in table.items() if is_wanted(each)})
     for spec in (
         each for each in program.graph_signature.output_specs if each.kind != OutputKind.USER_OUTPUT
@@ -97,9 +103,6 @@ def _to_mlir(program: Any, context: ir.Context) -> ir.Operation:
     importer = fx_importer.FxImporter(context=context)
     # The public entry that states the shapes would also copy the weights into the module.
     importer._cc.set_symbolic_guards(program)
-    for guard in importer._cc.get_symbolic_guards().values():
-        # PyTorch traces as if no size were 0 or 1, and then serves those too.
-        guard.min_val = min(guard.min_val, 1) if guard.min_val <= 2 else guard.min_val
     try:
         importer.import_stateless_graph(
             program.graph, func_name=_FUNCTION, import_symbolic_shape_expressions=True
@@ -107,7 +110,34 @@ def _to_mlir(program: Any, context: ir.Context) -> ir.Operation:
     except (NotImplementedError, ValueError, TypeError, AssertionError, KeyError) as error:
         raise RequestError(f"IREE cannot import the program: {str(error)[:300]}") from error
     # What the importer returns would not keep its module alive.
-    return ir.SymbolTable(importer.module_op)[_FUNCTION].operation
+    function = ir.SymbolTable(importer.module_op)[_FUNCTION].operation
+    with context:
+        _allow_empty_sizes(function)
+    return function
+
+
+def _allow_empty_sizes(function: ir.Operation) -> None:
+    """IREE takes each symbol to be 1 or more. So write a size that may be 0 as its symbol less 1."""
+    operations, shifted = list(function.regions[0].blocks[0]), set()
+    for symbol in (each for each in operations if each.name == "torch.symbolic_int"):
+        if symbol.attributes["min_val"].value == 0:
+            most = symbol.attributes["max_val"]
+            symbol.attributes["max_val"] = ir.IntegerAttr.get(most.type, min(most.value + 1, 2**63 - 1))
+            shifted.add(symbol.result)
+
+    def shift(size: Any, symbols: Any) -> Any:
+        if isinstance(size, ir.AffineBinaryExpr):
+            return type(size).get(shift(size.lhs, symbols), shift(size.rhs, symbols))
+        return (
+            size - 1 if isinstance(size, ir.AffineSymbolExpr) and symbols[size.position] in shifted else size
+        )
+
+    for binding in (each for each in operations if each.name == "torch.bind_symbolic_shape"):
+        shape, symbols = binding.attributes["shape_expressions"].value, list(binding.operands)[1:]
+        sizes = [shift(each, symbols) for each in shape.results]
+        binding.attributes["shape_expressions"] = ir.AffineMapAttr.get(
+            ir.AffineMap.get(0, len(symbols), sizes)
+        )
 
 
 def _bytes_of(tensor: Any, key: str) -> memoryview:
