@@ -162,3 +162,12 @@ def outline(operation: ir.Operation, *, regions: bool = True) -> str:
             skip_regions=not regions,
         )
     )
+
+
+def constant_like(value: ir.Value, number: float) -> ir.Value:
+    """Emit a constant of a value's type, which is a scalar or a vector."""
+    element = element_of(value)
+    scalar = (ir.FloatAttr if isinstance(element, ir.FloatType) else ir.IntegerAttr).get(element, number)
+    is_vector = isinstance(value.type, ir.VectorType)
+    attribute = ir.DenseElementsAttr.get_splat(value.type, scalar) if is_vector else scalar
+    return ir.Operation.create("arith.constant", [value.type], attributes={"value": attribute}).result

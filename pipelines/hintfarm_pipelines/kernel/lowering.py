@@ -4,6 +4,7 @@ from hintfarm_core.targets import ROCDL
 from hintfarm_pipelines.iree.attributes import no_pipeline
 from hintfarm_pipelines.kernel.build import Build
 from hintfarm_pipelines.rewrites.workarounds.float_operations import spell_out
+from hintfarm_pipelines.rewrites.workarounds.integer_power import spell_out_powers
 from hintfarm_pipelines.rewrites.workarounds.matrix_shapes import use_matrix_shapes
 
 
@@ -20,9 +21,11 @@ def lower_to_loops(build: Build) -> None:
     build.passes.lower_to_loops()
 
 
-def spell_out_floats(build: Build) -> None:
+def spell_out_operations(build: Build) -> None:
     for _, _, function in build.each_kernel() if build.rewrites else ():
         spell_out(function, build.target.backend == ROCDL)
+        if build.target.backend == ROCDL:
+            spell_out_powers(function)
 
 
 def lower_to_target(build: Build) -> None:

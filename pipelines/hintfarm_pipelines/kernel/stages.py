@@ -44,7 +44,7 @@ _TO_LOOPS: _Stages = {
 _TO_BINARY: _Stages = {
     "ranges": (hints.use_hints,),
     "translate": (
-        lowering.spell_out_floats,
+        lowering.spell_out_operations,
         narrow_types.legalize,
         lowering.lower_to_target,
         workgroup.check_exports,
