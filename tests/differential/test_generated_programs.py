@@ -13,6 +13,8 @@ from tests.differential.runner import RIGHT, WRONG, run_seeds
 SEEDS = [*range(16), *(16 * turn + place for turn in range(1, 7) for place in (10, 11))]
 # A dynamic gather with a consumer, and an index that is cast from i1.
 SEEDS += [1020, 1059]
+# Floats that do not fit an i8, beside some that do.
+SEEDS += [225, 595]
 
 
 @pytest.mark.parametrize("target", ["vulkan", "gfx942"])

@@ -20,14 +20,6 @@ def elementwise(body, given, made):
     }}"""
 
 
-@pytest.mark.parametrize(("operation", "bits"), [("fptoui", 8), ("fptosi", 8), ("fptoui", 16)])
-def test_a_float_that_does_not_fit_spoils_no_other_element(compile_local, operation, bits):
-    source = elementwise(f"%r = arith.{operation} %a : f32 to i{bits}", "f32", f"i{bits}")
-    values = np.tile(np.float32([-3000, 1, 1e6, 2]), 1024)
-    found = devices.load(compile_local(source, "gfx942", hints=["dim0=%16"]))(values, values)
-    assert np.array_equal(found[1::2], values[1::2])
-
-
 def test_sincos_is_as_precise_as_sin_and_cos(compile_local):
     source = elementwise("%s, %c = math.sincos %a : f16\n%r = arith.subf %s, %c : f16", "f16", "f16")
     values = np.linspace(-100, 100, 256).astype(np.float16)
