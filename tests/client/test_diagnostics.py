@@ -66,7 +66,7 @@ def report():
 
 def test_the_summary_keeps_names_as_text_and_groups_repeated_warnings(report, tmp_path, capsys):
     result = Result(TargetResult(target="gfx942", report=report), {})
-    show_result(result, tmp_path, full=False, explain=False)
+    show_result(result, str(tmp_path), full=False, explain=False)
     show_warnings(result)
     out, err = capsys.readouterr()
     assert out.count(SPELLED_OUT) == 5
