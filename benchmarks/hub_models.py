@@ -1,6 +1,6 @@
 """Load models from Hugging Face with `hintfarm.load`, check their answers, and measure the loader.
 
-    pip install onnxruntime transformers
+    pip install onnxruntime onnxscript transformers
     python -m benchmarks.hub_models [minilm loader distilgpt2 resnet50 embedded large]
 
 HINTFARM_SERVER names the farm. The exit status is 1 if an answer is wrong.
@@ -155,8 +155,7 @@ def embedded() -> None:
     ids = torch.tensor([[32, 17632, 5318, 318]])
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.onnx")
-        axes = {"input_ids": {1: "tokens"}}
-        torch.onnx.export(module, (ids,), path, input_names=list(axes), dynamic_axes=axes, dynamo=False)
+        torch.onnx.export(module, (ids,), path, dynamic_shapes=[{1: Dim("tokens")}], external_data=False)
         compile_apart(path)
         check("distilgpt2 from ONNX", timed_load(path.with_name("out"))(ids[:, :3])[0], module(ids[:, :3])[0])
 

@@ -10,7 +10,7 @@ from hintfarm.v1.blob_pb2 import ARTIFACT_KIND_SPIRV
 from hintfarm_core.targets import SPIRV, TARGETS
 from hintfarm_pipelines.binaries import BinaryError, finish, read_kernel
 from tests.pipelines.report.sources import matmul, only_kernel
-from tests.support import vulkan
+from tests.support import slow, vulkan
 
 RDNA3 = TARGETS["vulkan-rdna3"]
 MATMUL = "main_dispatch_0_matmul_128x128x128_f16xf16xf32"
@@ -38,7 +38,15 @@ def compiled(result):
 
 
 @pytest.mark.parametrize(
-    "target", [*(name for name, each in TARGETS.items() if each.backend == SPIRV), "vulkan-rdna3+assume"]
+    "target",
+    [
+        *(
+            name if name.startswith("vulkan") else slow(name)
+            for name, each in TARGETS.items()
+            if each.backend == SPIRV
+        ),
+        "vulkan-rdna3+assume",
+    ],
 )
 def test_a_matmul_is_valid_on_every_vulkan_target(compile_local, target):
     # A static f16 one has cooperative matrices where the target does; a dynamic one has hints.

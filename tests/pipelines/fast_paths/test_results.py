@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.pipelines.fast_paths import cases as make
-from tests.support import devices
+from tests.support import devices, slow
 
 ROWS = (0, 1, 2, 3, 4, 5, 7, 8, 9, 17, 40)
 CASES = {
@@ -69,6 +69,10 @@ RUNS = {
 }
 
 
+def on(target, *more):
+    return (slow if target in ("gfx90a", "gfx950", "gfx1201") else pytest.param)(target, *more)
+
+
 @pytest.fixture(scope="module")
 def compiled(compile_local):
     @cache
@@ -87,12 +91,12 @@ def check(call, name, case):
         np.testing.assert_allclose(found, case.reference(*inputs), tolerance, tolerance, err_msg=str(sizes))
 
 
-@pytest.mark.parametrize(("target", "name"), [(target, name) for target in RUNS for name in RUNS[target]])
+@pytest.mark.parametrize(("target", "name"), [on(target, name) for target in RUNS for name in RUNS[target]])
 def test_a_fast_path_agrees_with_numpy(compiled, target, name):
     check(compiled(target)[1], name, CASES[name])
 
 
-@pytest.mark.parametrize("target", RUNS)
+@pytest.mark.parametrize("target", [on(target) for target in RUNS])
 def test_those_kernels_have_fast_paths_and_spill_nothing(compiled, target):
     kernels = [each for each in compiled(target)[0].kernels if "D" in each.name]
     assert {each.configuration for each in kernels} == {"fast paths"}

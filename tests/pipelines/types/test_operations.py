@@ -6,7 +6,7 @@ import pytest
 
 from tests.pipelines.types import tables
 from tests.pipelines.types.tables import FLOATS, to_codes, to_values, width
-from tests.support import devices
+from tests.support import devices, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -124,8 +124,10 @@ def check(compile_local, target, type_, cases, codes):
 
 
 INTEGER_RUNS = [
-    *(("vulkan", f"i{bits}") for bits in (1, 4, 8, 16, 24, 32, 48, 64)),
-    *((NATIVE, f"i{bits}") for bits in (8, 16, 64)),
+    *(("vulkan", f"i{bits}") for bits in (1, 4, 8, 32, 64)),
+    *(slow("vulkan", f"i{bits}") for bits in (16, 24, 48)),
+    (NATIVE, "i8"),
+    *(slow(NATIVE, f"i{bits}") for bits in (16, 64)),
 ]
 ARITHMETIC_RUNS = [*(("vulkan", name) for name in ("f32", "f16", "bf16", "f8E4M3FNUZ")), (NATIVE, "f16")]
 FUNCTION_RUNS = [("vulkan", "f32"), (NATIVE, "f16")]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import devices
+from tests.support import devices, slow
 
 
 def elementwise(body, given, made):
@@ -27,7 +27,7 @@ def test_sincos_is_as_precise_as_sin_and_cos(compile_local):
     np.testing.assert_allclose(found, np.sin(values, dtype="f4") - np.cos(values, dtype="f4"), atol=2e-3)
 
 
-@pytest.mark.parametrize("bits", [8, 64])
+@pytest.mark.parametrize("bits", [8, slow(64)])
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_an_integer_power_wraps_and_rounds_to_zero(compile_local, bits):
     source = elementwise(f"%r = math.ipowi %a, %b : i{bits}", f"i{bits}", f"i{bits}")
