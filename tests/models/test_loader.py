@@ -1,6 +1,7 @@
 """`hintfarm.load`, as a model server uses it."""
 
 import logging
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -173,3 +174,15 @@ def test_the_hot_shapes_are_bounded_and_a_decoder_has_one():
     assert [each for each in hot if each] == [(2, size) for size in range(2, 2 + MOST_VARIANTS)]
     shapes = HotShapes()
     assert [each for past in range(2, 500) if (each := shapes.count((1, past)))] == [(1, None)]
+
+
+def test_with_no_server_and_no_redis_it_compiles_in_this_process(path, tmp_path, monkeypatch, caplog):
+    monkeypatch.delenv("HINTFARM_SERVER", raising=False)
+    monkeypatch.setenv("PATH", "")
+    # Redis is also looked for beside the interpreter.
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/python").write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"\n')
+    (tmp_path / "bin/python").chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "bin/python"))
+    assert_right(hintfarm.load(path)(**INPUTS)[0], INPUTS)
+    assert "compiling locally" in caplog.text

@@ -157,3 +157,17 @@ def test_a_missing_extra_is_named(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2
     assert "install the extra hintfarm[onnx]" in done.stderr
+
+
+def test_dynamic_quantization_has_a_zero_point_above_127(farm, tmp_path, monkeypatch):
+    monkeypatch.setenv("HINTFARM_HOME", str(tmp_path))
+    kinds = {"y": (TensorProto.UINT8, [4]), "scale": (TensorProto.FLOAT, []), "zero": (TensorProto.UINT8, [])}
+    graph = helper.make_graph(
+        [helper.make_node("DynamicQuantizeLinear", ["x"], list(kinds))],
+        "quantize",
+        [helper.make_tensor_value_info("x", TensorProto.FLOAT, [4])],
+        [helper.make_tensor_value_info(name, *kind) for name, kind in kinds.items()],
+    )
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)]), tmp_path / "q.onnx")
+    y, scale, zero = hintfarm.load(tmp_path / "q.onnx", server=farm.address)([-200.75, 0, 7.25, 54.25])
+    assert (y.tolist(), scale, zero) == ([0, 201, 208, 255], 1, 201)

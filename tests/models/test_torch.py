@@ -24,7 +24,9 @@ class Decoder(torch.nn.Module):
     def forward(self, ids, past):
         query = self.norm(self.embed(ids))
         present = torch.cat([past, query], 1)
-        mixed = torch.nn.functional.scaled_dot_product_attention(query, present, present)
+        # As the hub's models build their masks.
+        mask = ids.new_ones((), dtype=torch.bool) & (torch.arange(present.shape[1]) != 1)[None, None]
+        mixed = torch.nn.functional.scaled_dot_product_attention(query, present, present, mask)
         return {"logits": self.head(mixed), "present": present}
 
 

@@ -14,6 +14,7 @@ from hintfarm_core.v1.report_pb2 import Function
 _OPERATOR = re.compile(
     r'= (?:torch\.operator ")?(?:torch\.)?((?:onnx|aten|prims|quantized\w*|\w+(?=\.\w+"))\.[\w.]+)'
 )
+_CONSTANT = "'torch.vtensor.literal'"
 _NO_LOWERING = re.compile(r"failed to legalize|unsupported|unimplemented|not supported", re.IGNORECASE)
 
 
@@ -77,4 +78,6 @@ class ImportedModel:
         numbers = [each.position.line for each in failure.diagnostics if 0 < each.position.line <= len(lines)]
         if numbers and (found := _OPERATOR.search(lines[numbers[0] - 1])):
             verb = "does not support this use of" if _NO_LOWERING.search(failure.message) else "failed on"
+            # A constant is left over only if what reads it was not lowered.
+            verb = "does not support an operator that reads" if _CONSTANT in failure.message else verb
             failure.message = f"IREE {verb} the operator {found[1]}: {failure.message}"

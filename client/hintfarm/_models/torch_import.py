@@ -23,7 +23,10 @@ _STATE = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
 # They check at run time what the types and the guards say.
 _CHECKS = ("_assert_scalar", "_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size")
 # IREE knows these, and cannot lower all their uses.
-_DECOMPOSED = ("split", "split_with_sizes", "unbind", "chunk", "native_group_norm", "new_ones", "new_zeros")
+_DECOMPOSED = (
+    *("split", "split_with_sizes", "unbind", "chunk", "native_group_norm", "new_ones", "new_zeros"),
+    *("__and__", "__or__", "__xor__"),
+)
 
 
 def import_torch(source: Any) -> ImportedModel:

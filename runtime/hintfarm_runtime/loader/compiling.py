@@ -3,10 +3,12 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 
 from hintfarm._blobs import read_source
 from hintfarm._client import Client
 from hintfarm._connect import Settings
+from hintfarm._local_farm.launcher import NoRedisError
 from hintfarm._request import Request, option_keywords, request_message
 from hintfarm._results import Result
 from hintfarm_core.content import digest_of
@@ -53,12 +55,30 @@ class Compiler:
             "timeout": request.timeout,
             "priority": request.priority,
         }
-        with Client(self._server, **self._settings) as client:
+        try:
+            client = Client(self._server, **self._settings)
+        except NoRedisError as error:
+            if not find_spec("hintfarm_workers"):
+                raise
+            logging.getLogger("hintfarm").warning("%s: compiling locally, with no cache", error)
+            return self._compile_here(request)
+        with client:
             if deadline is None:
                 return _module(client.compile(self._source, request.targets, **options)[0])
             # A submission goes on after the deadline, so that the next start finds its result.
             submission = client.submit(self._source, request.targets, deadline=deadline, **options)
             return _module(client.watch(submission, deadline=deadline)[0])
+
+    def _compile_here(self, request: Request) -> Module:
+        from hintfarm_workers.local import LocalFarm
+
+        message = request_message(request)
+        message.source.data = self._source
+        if request.tuning_spec is not None:
+            message.options.tuning_spec.data = read_source(request.tuning_spec)
+        with LocalFarm() as farm:
+            (result,) = farm.compile(message).results
+        return _module(Result(result, {each.name: each.data for each in result.artifacts}))
 
 
 def _module(result: Result) -> Module:

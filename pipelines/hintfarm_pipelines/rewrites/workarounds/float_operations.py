@@ -3,6 +3,7 @@
 On ROCDL it turns a maximum or minimum that must give NaN into one that drops it, and computes `sincos` with
 the hardware's rough instructions. LLVM compares where it should truncate to an i1, and lets a float that does
 not fit a narrow integer spoil the elements beside it. Neither backend has every test of a float's class.
+ONNX's and PyTorch's casts to uint8 arrive as `fptosi`, so that has to wrap where MLIR leaves it undefined.
 
 Invariant: each operation keeps the meaning that MLIR gives it.
 """
@@ -97,7 +98,11 @@ def _split_sincos(function: ir.Operation) -> None:
             operation.erase()
 
 
-_EVERYWHERE: dict[str, _Rule] = {"math.isnormal": _is_normal, "arith.flush_denormals": _flush}
+_EVERYWHERE: dict[str, _Rule] = {
+    "math.isnormal": _is_normal,
+    "arith.flush_denormals": _flush,
+    **dict.fromkeys(("arith.fptosi", "arith.fptoui"), _to_narrow_integer),
+}
 _ON_ROCDL: dict[str, _Rule] = {
     "math.isnan": lambda each: _is_nan(each.operands[0]),
     "math.isinf": lambda each: _size_is(_P.OEQ, each.operands[0], math.inf),
@@ -107,5 +112,4 @@ _ON_ROCDL: dict[str, _Rule] = {
     ),
     **dict.fromkeys(("arith.maximumf", "arith.minimumf"), _extreme),
     **dict.fromkeys(("vector.reduction", "vector.multi_reduction", "gpu.subgroup_reduce"), _reduced_extreme),
-    **dict.fromkeys(("arith.fptosi", "arith.fptoui"), _to_narrow_integer),
 }
