@@ -16,6 +16,8 @@ from hintfarm_core.v1.compile_pb2 import CompileOptions, CompileRequest
 from hintfarm_core.v1.step_pb2 import STEP_KIND_COMPILE, Step
 
 RANGES, STOCK, NOHINTS, NOFASTPATHS = PIPELINES = ("ranges", "stock", "nohints", "nofastpaths")
+# The pipelines that change IREE's lowering.
+REWRITING = (RANGES, NOFASTPATHS)
 # The role of the source among a first step's inputs.
 SOURCE = "source"
 

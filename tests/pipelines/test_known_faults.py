@@ -242,3 +242,55 @@ def test_an_onnx_slice_keeps_the_size_of_1_that_it_broadcasts_by(compile_local):
     }"""
     x, row = np.float32([[10, 20, 30], [40, 50, 60]]), np.arange(8, dtype="f")[None]
     np.testing.assert_array_equal(devices.load(compile_local(source, "vulkan"))(x, row), x + row[:, :3])
+
+
+def test_each_result_of_a_kernel_with_no_input_is_its_own(compile_local):
+    source = """#same = affine_map<(i) -> (i)>
+    util.global private @counts : tensor<8xi32>
+    util.global private @squares : tensor<8xi32>
+    util.initializer {
+      %empty = tensor.empty() : tensor<8xi32>
+      %both:2 = linalg.generic {indexing_maps = [#same, #same], iterator_types = ["parallel"]}
+          outs(%empty, %empty : tensor<8xi32>, tensor<8xi32>) {
+      ^bb0(%a: i32, %b: i32):
+        %i = linalg.index 0 : index
+        %count = arith.index_cast %i : index to i32
+        %square = arith.muli %count, %count : i32
+        linalg.yield %count, %square : i32, i32
+      } -> (tensor<8xi32>, tensor<8xi32>)
+      util.global.store %both#0, @counts : tensor<8xi32>
+      util.global.store %both#1, @squares : tensor<8xi32>
+      util.return
+    }
+    func.func @main() -> (tensor<8xi32>, tensor<8xi32>) {
+      %counts = util.global.load @counts : tensor<8xi32>
+      %squares = util.global.load @squares : tensor<8xi32>
+      return %counts, %squares : tensor<8xi32>, tensor<8xi32>
+    }"""
+    found = devices.load(compile_local(source, "vulkan", flags=["--iree-opt-const-eval=false"]))()
+    np.testing.assert_array_equal(found, [np.arange(8), np.arange(8) ** 2])
+
+
+@pytest.mark.parametrize("target", ["vulkan", "gfx942"])
+def test_a_divisor_does_not_survive_a_wrap(compile_local, target):
+    source = """func.func @main(%x: i32, %old: tensor<3xi32>) -> tensor<3xi32> {
+      %out = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+          outs(%old : tensor<3xi32>) {
+      ^bb0(%which: i32):
+        %zero = arith.constant 0 : i32
+        %three = arith.constant 3 : i32
+        %signed = arith.remsi %x, %three : i32
+        %negative = arith.subi %zero, %x : i32
+        %of_negative = arith.remui %negative, %three : i32
+        %twice = arith.addi %x, %x : i32
+        %of_twice = arith.remui %twice, %three : i32
+        %is_first = arith.cmpi eq, %which, %zero : i32
+        %is_last = arith.cmpi eq, %which, %three : i32
+        %other = arith.select %is_last, %of_twice, %of_negative : i32
+        %chosen = arith.select %is_first, %signed, %other : i32
+        linalg.yield %chosen : i32
+      } -> tensor<3xi32>
+      return %out : tensor<3xi32>
+    }"""
+    call = devices.load(compile_local(source, target, hints=["arg0=%3"]))
+    assert call(np.uint32(2**32 - 4).view(np.int32), np.int32([0, 1, 3])).tolist() == [-1, 1, 2]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from iree.compiler import ir
 
-from hintfarm_core.request import NOFASTPATHS, RANGES
+from hintfarm_core.request import RANGES, REWRITING
 from hintfarm_core.targets import Target
 from hintfarm_core.v1.blob_pb2 import Artifact
 from hintfarm_core.v1.compile_pb2 import CompileOptions
@@ -68,7 +68,7 @@ class Build:
 
     @property
     def rewrites(self) -> bool:
-        return self.options.pipeline in (RANGES, NOFASTPATHS)
+        return self.options.pipeline in REWRITING
 
     @property
     def generates(self) -> bool:

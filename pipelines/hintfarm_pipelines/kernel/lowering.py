@@ -6,6 +6,13 @@ from hintfarm_pipelines.kernel.build import Build
 from hintfarm_pipelines.rewrites.workarounds.float_operations import spell_out
 from hintfarm_pipelines.rewrites.workarounds.integer_power import spell_out_powers
 from hintfarm_pipelines.rewrites.workarounds.matrix_shapes import use_matrix_shapes
+from hintfarm_pipelines.rewrites.workarounds.remainders import spell_out_remainders
+
+
+def protect_remainders(build: Build) -> None:
+    """A program's front end has done this already, but a dispatch may come alone."""
+    if build.rewrites:
+        spell_out_remainders(build.executable.code)
 
 
 def configure(build: Build) -> None:

@@ -32,6 +32,7 @@ _READ: _Stages = {
 }
 _TO_LOOPS: _Stages = {
     "configure": (
+        lowering.protect_remainders,
         lowering.configure,
         reports.start,
         workgroup.avoid_races,

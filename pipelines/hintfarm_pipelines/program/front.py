@@ -6,6 +6,7 @@ from iree.compiler import ir
 
 from hintfarm_core.output_flags import PARAMETER_EXPORT, value_of
 from hintfarm_core.ranges import Interval
+from hintfarm_core.request import REWRITING
 from hintfarm_core.targets import Target
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_pipelines.errors import StepError
@@ -17,10 +18,12 @@ from hintfarm_pipelines.program import signatures
 from hintfarm_pipelines.program.input_hints import apply_input_hints
 from hintfarm_pipelines.program.source import Source
 from hintfarm_pipelines.program.variant_sharing import settle_variants
+from hintfarm_pipelines.rewrites.workarounds.later_results import protect_later_results
 from hintfarm_pipelines.rewrites.workarounds.long_operands import trim_long_operands
 from hintfarm_pipelines.rewrites.workarounds.onnx_unit_dimensions import OPERATOR, state_unit_dimensions
 from hintfarm_pipelines.rewrites.workarounds.output_storage import order_output_writes
 from hintfarm_pipelines.rewrites.workarounds.overwritten_values import protect_live_values
+from hintfarm_pipelines.rewrites.workarounds.remainders import spell_out_remainders
 from hintfarm_pipelines.rewrites.workarounds.self_reads import separate_self_reads
 
 
@@ -41,6 +44,8 @@ def run_front(source: Source, outline: str) -> None:
         source.advance(Phase.ABI, "input")
         with source.driver.context:
             trim_long_operands(source.module)
+            if source.options.pipeline in REWRITING:
+                spell_out_remainders(source.module)
     if source.hints:
         # `iree-compile` cannot be given them, so from here on it would do other work.
         source.workspace.reproduce = ""
@@ -102,6 +107,7 @@ def _to_stream(source: Source) -> None:
         separate_self_reads(module)
         protect_live_values(module)
         order_output_writes(module)
+        protect_later_results(module)
     source.driver.run_phases(module, Phase.FLOW, Phase.STREAM)
 
 

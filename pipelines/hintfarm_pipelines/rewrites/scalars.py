@@ -209,7 +209,9 @@ class Word(Integer):
         return self._compare(arith.CmpIPredicate.ult, other)
 
     def __divmod__(self, other: "Word") -> tuple[Self, Self]:
-        return self._with("arith.divui", other), self._with("arith.remui", other)
+        # IREE may wrongly fold a remainder; see workarounds/remainders.py.
+        quotient = self._with("arith.divui", other)
+        return quotient, self - quotient * other
 
     def equals(self, other: "int | Word") -> Flag:
         return self._compare(arith.CmpIPredicate.eq, other)

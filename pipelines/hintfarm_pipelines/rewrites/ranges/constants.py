@@ -18,4 +18,4 @@ def deliver_constants(operations: Index, arguments: Arguments) -> None:
         if is_integer(load.result) and bits(load.result) >= 32:
             values = arguments.values((load.attributes["ordinal"].value,))
             # LLVM's range is half open, so IREE would write all of 32 bits as the empty `range(i32 0, 0)`.
-            assume_everywhere(load.result, None if values == WORD else values)
+            assume_everywhere(load.result, None if (values.min, values.max) == (0, WORD.max) else values)
