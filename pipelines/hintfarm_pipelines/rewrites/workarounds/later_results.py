@@ -1,7 +1,7 @@
 """Keeps IREE from taking the first result of a dispatch for any of its others.
 
-Where it would copy a result of a dispatch that reads no tensor, IREE runs the dispatch again instead, and then
-uses result 0 whichever was asked for. Storing a result in a global, as a hoisted constant is, makes such a copy.
+Where it would copy a result of a dispatch that reads no tensor, IREE runs the dispatch again instead, and
+then uses result 0 whichever was asked for. Storing a result in a global, as hoisting does, makes such a copy.
 
 Invariant: a later result of such a dispatch is only read by other dispatches, or else lies behind a barrier.
 """
