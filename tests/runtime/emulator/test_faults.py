@@ -1,6 +1,10 @@
 """What the emulator refuses, what it exposes, and what it counts."""
 
+import subprocess
+import sys
+
 import numpy as np
+import psutil
 import pytest
 
 from hintfarm_runtime.emulator import CodeObject, EmulatorError, Memory, launch
@@ -8,6 +12,8 @@ from hintfarm_runtime.emulator.disassembly import parse
 from tests.pipelines.kernel.handwritten import artifact, dispatch, store
 from tests.pipelines.program.sources import DISPATCH
 from tests.support import devices
+from tests.support.cli import PROGRAM
+from tests.support.processes import is_running, wait_until
 
 # Each thread passes its number through LDS to the thread at the other end of the workgroup.
 EXCHANGE = """
@@ -106,3 +112,22 @@ def test_a_fault_in_a_module_fails_its_call_and_no_later_one(compile_local):
     with pytest.raises(EmulatorError, match=r"^elementwise.* is outside every allocation"):
         call(table, np.int32([0, 1, 500, 0]))
     assert call(table, np.int32([0, 1, 1, 0])).tolist() == [5, 6, 6, 5]
+
+
+@pytest.mark.slow
+def test_the_emulator_ends_with_its_caller_in_the_middle_of_a_launch(compile_local, tmp_path):
+    (tmp_path / "module").write_bytes(artifact(compile_local(PROGRAM, "gfx942", pipeline="stock"), ".vmfb"))
+    script = """import numpy as np
+from hintfarm_runtime.devices import emulated_device
+from hintfarm_runtime.program import Program
+program = Program(open("module", "rb").read(), emulated_device("gfx942"))
+call = program.bind("main", np.ones((100_000, 256), "f4"), np.ones((256, 128), "f4"))
+print(flush=True)
+call()"""
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path, stdout=subprocess.PIPE) as caller:
+        caller.stdout.readline()
+        (emulator,) = psutil.Process(caller.pid).children()
+        idle = emulator.cpu_times().user
+        wait_until(lambda: emulator.cpu_times().user > idle + 0.5, "the launch")
+        caller.kill()
+    wait_until(lambda: not is_running(emulator), "the emulator to end")

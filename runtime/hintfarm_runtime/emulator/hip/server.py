@@ -10,10 +10,12 @@ import json
 import math
 import mmap
 import os
+import select
 import signal
 import socket
 import struct
 import sys
+import threading
 import traceback
 from typing import NamedTuple
 
@@ -211,6 +213,16 @@ def _check_limits(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> N
         raise EmulatorError(f"{name}: {grid} workgroups of {block} threads do not fit a dispatch packet")
 
 
+def _end_with_caller(descriptor: int) -> None:
+    """A launch may take an hour, and does not read the socket meanwhile."""
+    poll = select.poll()
+    poll.register(descriptor, select.POLLHUP)
+    poll.poll()
+    os._exit(0)
+
+
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    Server(Settings(*json.loads(sys.argv[1]))).serve()
+    given = Settings(*json.loads(sys.argv[1]))
+    threading.Thread(target=_end_with_caller, args=(given.socket,), daemon=True).start()
+    Server(given).serve()
