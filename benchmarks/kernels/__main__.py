@@ -102,7 +102,7 @@ def measure(model: str, calls: Sequence[str], options: argparse.Namespace) -> It
         sources, expected = {"static": static, "dynamic": source}, reference.call(function, *arguments)
         yield {
             arm: cost(
-                builds.with_iree(sources[arm], target, flags, options.keep).module
+                builds.baseline(sources[arm], target, flags, options.keep)
                 if arm in sources
                 else builds.module_of(result),
                 *(report, weights, function, arguments, expected),

@@ -63,6 +63,16 @@ def with_iree(source: bytes, target: str, flags: Sequence[str] = (), kept: Path 
     return Native(module, children_seconds() - start)
 
 
+def baseline(source: bytes, target: str, flags: Sequence[str], kept: Path | None) -> bytes:
+    """Return `iree-compile`'s module, or where that fails, the one of the farm's `stock` pipeline."""
+    try:
+        return with_iree(source, target, flags, kept).module
+    except subprocess.CalledProcessError as error:
+        print(f"iree-compile fails, so `stock` stands in: {error.stderr.decode()[:300]!r}", flush=True)
+    with LocalFarm() as farm:
+        return module_of(with_farm(farm, source, target, pipeline="stock", flags=flags))
+
+
 def repaired(source: bytes) -> bytes:
     """Give IREE the farm's repair of an ONNX model, without which it fails for batches above 1."""
     with ir.Context():
