@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 
+from tests.support import slow
 from tests.support.cli import DISPATCH, FAULTS, PROGRAM, run_cli
 
 TWO_RESULTS = FAULTS / "wrong_argument_overwritten.mlir"
@@ -19,7 +20,7 @@ def run(farm, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("target", "device"), [("vulkan", "llvmpipe"), ("local", "llvmpipe"), ("mi300x", "gfx942 emulator")]
+    ("target", "device"), [("vulkan", "llvmpipe"), slow("local", "llvmpipe"), ("mi300x", "gfx942 emulator")]
 )
 def test_it_says_where_it_ran_and_writes_the_results_in_order(run, tmp_path, target, device):
     np.save(tmp_path / "x.npy", np.float32([10, 20]))

@@ -116,6 +116,7 @@ def test_what_a_farm_cannot_do_runs_locally_with_one_line(compile_, words, why):
     assert (done.returncode, why in line) == (0, True)
 
 
+@pytest.mark.slow
 def test_a_build_goes_on_while_the_farm_is_down(compile_):
     done = compile_(PROGRAM, VULKAN, server=f"127.0.0.1:{free_port()}")
     assert b"compiling locally" in done.stderr

@@ -110,6 +110,7 @@ def test_changed_code_replaces_the_farm(user):
     assert not any(map(is_running, processes[1:]))
 
 
+@pytest.mark.slow
 def test_an_idle_farm_exits_and_a_client_that_outlives_it_starts_it_again(user):
     script = """
 import sys, hintfarm

@@ -28,6 +28,7 @@ def test_a_refused_or_failed_entry_does_not_end_the_batch(own_farm):
     assert answers[4].response.results[0].artifacts[0].data
 
 
+@pytest.mark.slow
 def test_ten_thousand_entries_take_no_more_memory_than_the_first_thousand(own_farm):
     stub, gateway = own_farm.stub(), psutil.Process(own_farm.gateways[0].pid)
     stub.Compile(request_for(DISPATCH))

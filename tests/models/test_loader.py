@@ -176,6 +176,7 @@ def test_the_hot_shapes_are_bounded_and_a_decoder_has_one():
     assert [each for past in range(2, 500) if (each := shapes.count((1, past)))] == [(1, None)]
 
 
+@pytest.mark.slow
 def test_with_no_server_and_no_redis_it_compiles_in_this_process(path, tmp_path, monkeypatch, caplog):
     monkeypatch.delenv("HINTFARM_SERVER", raising=False)
     monkeypatch.setenv("PATH", "")

@@ -74,6 +74,7 @@ def test_iree_run_module_runs_the_output_folder(cli, tmp_path):
     assert_right(np.load(tmp_path / "logits.npy"), inputs)
 
 
+@pytest.mark.slow
 def test_run_uses_the_models_own_weights(cli, tmp_path):
     inputs = make_inputs(1, 3)
     for name, array in inputs.items():

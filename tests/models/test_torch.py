@@ -85,6 +85,7 @@ def test_a_module_or_a_checkpoint_is_refused_with_the_way_to_export_it(tmp_path)
         import_model(tmp_path / "weights.pt2")
 
 
+@pytest.mark.slow
 def test_a_convolution_with_a_batch_norm_is_right(farm):
     torch.manual_seed(0)
     module = torch.nn.Sequential(torch.nn.Conv2d(3, 8, 3), torch.nn.BatchNorm2d(8), torch.nn.MaxPool2d(2))

@@ -11,7 +11,7 @@ from hintfarm_runtime.errors import NotRunError
 from tests.pipelines.fast_paths import cases as make
 from tests.pipelines.kernel.handwritten import artifact, codes, only_kernel
 from tests.pipelines.program.sources import DISPATCH, FAULTS, MATMUL
-from tests.support import devices
+from tests.support import devices, slow
 
 BYTES = np.int8([-1, 1, 0, -128, 127, 3, -2, 16])
 ROWS = np.arange(6, dtype=np.float32).reshape(2, 3)
@@ -84,7 +84,7 @@ def test_a_constant_keeps_its_sign_through_a_round_trip(compile_local, constant,
     assert out[0] == stored
 
 
-@pytest.mark.parametrize("hints", [[], ["dim0=20000000"], ["dim0=1..30000000"]])
+@pytest.mark.parametrize("hints", [[], ["dim0=20000000"], slow(["dim0=1..30000000"])])
 def test_a_launch_keeps_to_the_limit_on_workgroups(compile_local, hints):
     source = (FAULTS / "workgroup_count_past_limit.mlir").read_text()
     source = source.replace("20000000", "?") if hints else source
@@ -144,7 +144,7 @@ def test_an_export_gets_no_hint_of_one_whose_name_begins_its_own(compile_local):
     assert workgroup_count(kernels[1], [3])[0]
 
 
-@pytest.mark.parametrize("target", ["vulkan", "gfx942", "gfx1100"])
+@pytest.mark.parametrize("target", ["vulkan", "gfx942", slow("gfx1100")])
 def test_a_maximum_over_a_nan_is_nan(compile_local, target):
     cases = {
         name: make.reduction("mn->m", "arith.maximumf %old, %a", None, **sizes)

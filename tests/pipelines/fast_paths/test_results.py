@@ -70,7 +70,9 @@ RUNS = {
 
 
 def on(target, *more):
-    return (slow if target in ("gfx90a", "gfx950", "gfx1201") else pytest.param)(target, *more)
+    return (slow if target in ("gfx90a", "gfx950", "gfx1201", "vulkan-ampere") else pytest.param)(
+        target, *more
+    )
 
 
 @pytest.fixture(scope="module")
