@@ -1,4 +1,5 @@
 import psutil
+import pytest
 from grpc import StatusCode
 
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_PARSE, PRIORITY_INTERACTIVE
