@@ -66,7 +66,9 @@ def install_python(lock: str) -> None:
     run(*PIP_INSTALL, "--no-compile", "--require-hashes", "--requirement", ROOT / lock)
     run(*PIP_INSTALL, "--editable", ROOT)
     # pip would do this on one core, and spend a third of the time on code that is never imported.
-    compile_all = [BIN / "python", "-m", "compileall", "-qq", "-j0", "-x", "site-packages/(sympy|.*/tests)/"]
+    # PyTorch also has files that only a later Python can parse.
+    left_out = "site-packages/(sympy|torch|.*/tests)/"
+    compile_all = [BIN / "python", "-m", "compileall", "-qq", "-j0", "-x", left_out]
     run(*compile_all, packages_of(VENV), *ROOT.glob("*/hintfarm*/"))
     stamp.touch()
 
