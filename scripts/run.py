@@ -37,8 +37,10 @@ CONDA_FOR_TESTS = {
     "docker-compose": "docker-compose",
     **DISASSEMBLER,
     "kustomize": "kustomize",
+    "nginx": "nginx",
     "redis-cli": "redis-server",
     **dict.fromkeys(("spirv-as", "spirv-dis", "spirv-val"), "spirv-tools"),
+    "weed": "seaweedfs",
 }
 # A file of each package. Debian 12's lavapipe has no cooperative matrices, and is several times slower.
 VULKAN_FOR_TESTS = {

@@ -11,8 +11,8 @@ from typing import NoReturn
 import click
 
 from hintfarm_cli.exit_status import FAILED, UNREACHABLE, USAGE_ERROR
-from hintfarm_cli.text import plain
 from hintfarm_core.errors import CompileError, DeadlineError, Error, UnavailableError
+from hintfarm_core.text import plain
 from hintfarm_core.version import __version__
 
 _COMMANDS = (

@@ -8,7 +8,14 @@ from typing import Any
 
 import click
 
-from hintfarm_cli.server_options import Command, configure_logging, log_options, redis_options, setting
+from hintfarm_cli.server_options import (
+    Command,
+    checked_size,
+    configure_logging,
+    log_options,
+    setting,
+    store_options,
+)
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _LONGEST_SECONDS = 7 * 24 * 3600
@@ -27,7 +34,15 @@ def _seconds(flag: str, zero: bool = False, **details: Any) -> Callable[[Command
 
 @click.command("gateway")
 @_setting("--listen", metavar="ADDRESS", default="127.0.0.1:7411", help="HOST:PORT or unix:PATH.")
-@redis_options
+@store_options
+@_setting("--blob-store-size", metavar="SIZE", default="20GiB", callback=checked_size, help="Its size limit.")
+@_setting(
+    "--blob-store-days",
+    type=click.IntRange(1, 36_500),
+    metavar="N",
+    default=90,
+    help="How long it keeps an artifact after its last use.",
+)
 # HINTFARM_TLS_CERT and HINTFARM_TLS_KEY are a caller's.
 @_setting("--tls-cert", "HINTFARM_GATEWAY", type=_FILE, help="The gateway's certificate chain, as PEM.")
 @_setting("--tls-key", "HINTFARM_GATEWAY", type=_FILE, help="Its private key, as PEM.")
@@ -63,6 +78,9 @@ def command(
     admin_listen: str | None,
     redis: str,
     cache_redis: str | None,
+    blob_store: str | None,
+    blob_store_size: int,
+    blob_store_days: int,
     tls_cert: Path | None,
     tls_key: Path | None,
     tls_client_ca: Path | None,
@@ -87,5 +105,9 @@ def command(
     configure_logging(log_level, log_format)
 
     from hintfarm_gateway.server import run
+    from hintfarm_store.blob_store import Location
+    from hintfarm_store.collector import Retention
+    from hintfarm_store.store import Store
 
-    run(settings, redis, cache_redis)
+    retention = Retention(blob_store_size, blob_store_days * 24 * 3600)
+    run(settings, Store(redis, cache_redis, Location.of(blob_store, redis), retention))

@@ -6,6 +6,9 @@ from typing import Any, TypeVar
 
 import click
 
+from hintfarm_core.errors import RequestError
+from hintfarm_core.sizes import parse_size
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
@@ -29,8 +32,31 @@ def _checked_url(context: click.Context, parameter: click.Parameter, url: str | 
     return url
 
 
-def redis_options(command: Command) -> Command:
-    """Give a command the parameters `redis: str` and `cache_redis: str | None`."""
+def checked_size(_context: click.Context, _parameter: click.Parameter, text: str | None) -> int | None:
+    try:
+        return None if text is None else parse_size(text)
+    except RequestError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def _checked_location(_context: click.Context, _parameter: click.Parameter, text: str | None) -> str | None:
+    from hintfarm_store.objects import check_location
+
+    try:
+        return check_location(text) if text else None
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+def store_options(command: Command) -> Command:
+    """Give a command the parameters `redis: str`, `cache_redis: str | None` and `blob_store: str | None`."""
+    command = setting(
+        "--blob-store",
+        metavar="PLACE",
+        callback=_checked_location,
+        help="A folder or s3://BUCKET[/PREFIX] for what is larger than a MiB, the same for all gateways and "
+        "workers. The default is a folder under HINTFARM_HOME.",
+    )(command)
     command = setting(
         "--cache-redis",
         metavar="URL",

@@ -22,3 +22,9 @@ def check_digest(digest: Digest) -> Digest:
     if not re.fullmatch(r"[0-9a-f]{64}", digest.sha256):
         raise RequestError(f"a digest is 64 lower-case hex digits, not {digest.sha256[:80]!r}")
     return digest
+
+
+def check_pin_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][\w.+-]{0,127}", name, re.ASCII):
+        raise RequestError(f"a pin's name has up to 128 letters, digits and ._+-, unlike {name[:140]!r}")
+    return name

@@ -1,6 +1,6 @@
 """Defines the limits that are the same on every farm."""
 
-SOURCE_BYTES = 256 * 2**20
+SOURCE_BYTES = 2 * 2**30
 TUNING_SPEC_BYTES = 16 * 2**20
 TARGETS = 64
 HINTS = 256

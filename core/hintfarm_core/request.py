@@ -76,7 +76,7 @@ def check_source_size(size: int) -> None:
         raise RequestError("the source is empty")
     if size > limits.SOURCE_BYTES:
         raise RequestError(
-            f"the source has {size:,} bytes, and the limit is {limits.SOURCE_BYTES // 2**20} MiB; keep the "
+            f"the source has {size:,} bytes, and the limit is {limits.SOURCE_BYTES // 2**30} GiB; keep the "
             "weights in external parameters (for example iree-import-onnx --externalize-params)"
         )
 

@@ -14,8 +14,11 @@ from hintfarm_gateway.settings import Address
 
 
 @contextmanager
-def serving_admin(address: Address, probes: Mapping[str, Callable[[], bool]]) -> Iterator[None]:
-    """Serve /metrics, and each probe at its path. Threads do it, so a stuck event loop fails a probe."""
+def serving_admin(address: Address, probes: Mapping[str, Callable[[], str]]) -> Iterator[None]:
+    """Serve /metrics, and each probe at its path. Threads do it, so a stuck event loop fails a probe.
+
+    A probe returns why it fails, or nothing.
+    """
 
     class Handler(MetricsHandler):
         timeout = 10
@@ -25,8 +28,11 @@ def serving_admin(address: Address, probes: Mapping[str, Callable[[], bool]]) ->
             if path == "/metrics":
                 super().do_GET()
             elif path in probes:
-                self.send_response(HTTPStatus.OK if probes[path]() else HTTPStatus.SERVICE_UNAVAILABLE)
+                cause = probes[path]()
+                self.send_response(HTTPStatus.SERVICE_UNAVAILABLE if cause else HTTPStatus.OK)
+                self.send_header("Content-Type", "text/plain")
                 self.end_headers()
+                self.wfile.write(cause.encode())
             else:
                 self.send_error(HTTPStatus.NOT_FOUND)
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import NamedTuple
 
 from hintfarm_gateway.errors import TooFastError
 
@@ -38,14 +39,20 @@ class RateLimit:
         return 0
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
-    """A tenant. One object serves all of its calls, so they share its rate limit."""
+class Caller(NamedTuple):
+    """A tenant, whose calls all share its rate limit."""
 
     tenant: str
     operator: bool = False
     rate: RateLimit | None = None
     jobs_in_flight: int | None = None
+    # Describes where this call comes from.
+    origin: Callable[[], str] = str
+
+    @property
+    def sees(self) -> str | None:
+        """The one tenant whose jobs it may see, or None for all."""
+        return None if self.operator else self.tenant
 
 
 # Every caller of a gateway that has no tenants file.

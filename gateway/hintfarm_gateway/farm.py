@@ -10,13 +10,20 @@ from functools import partial
 import structlog
 
 from hintfarm_core.capabilities import fixed_capabilities
-from hintfarm_core.content import check_digest
+from hintfarm_core.content import check_digest, check_pin_name
 from hintfarm_core.errors import RequestError
 from hintfarm_core.request import check_source_size
 from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse
 from hintfarm_core.v1.farm_pb2 import WatchResponse
-from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse, PurgeRequest
+from hintfarm_core.v1.jobs_pb2 import ListJobsResponse
+from hintfarm_core.v1.pins_pb2 import PinRequest, PinSummary
+from hintfarm_core.v1.status_pb2 import (
+    GetCapabilitiesResponse,
+    GetStatusRequest,
+    GetStatusResponse,
+    PurgeRequest,
+)
 from hintfarm_gateway import message_size
 from hintfarm_gateway.caller import Caller
 from hintfarm_gateway.coalescing import Coalescer
@@ -30,7 +37,8 @@ from hintfarm_store.store import Store
 
 log = structlog.get_logger()
 
-PURGE_KEYS = 10_000
+PURGE_KEYS, PIN_BLOBS = 10_000, 1_000_000
+_JOBS, _JOBS_AT_MOST = 200, 5000
 
 
 class Farm:
@@ -49,7 +57,7 @@ class Farm:
         return await self._coalescer.run((caller.tenant, request), partial(self._encoded, caller, checked))
 
     async def _encoded(self, caller: Caller, checked: CheckedRequest) -> bytes:
-        response = CompileResponse(results=await self._store.compile(checked))
+        response = CompileResponse(results=await self._store.compile(checked, caller.origin))
         data = response.SerializeToString()
         if len(data) <= message_size.RESPONSE_BYTES:
             return data
@@ -68,7 +76,7 @@ class Farm:
             await caller.rate.wait_and_take()
         while True:
             try:
-                return CompileResponse(results=await self._store.compile(checked))
+                return CompileResponse(results=await self._store.compile(checked, caller.origin))
             except FullError as error:
                 # The jitter keeps a window of waiting entries from retrying all at once.
                 await asyncio.sleep(error.retry_seconds * random.uniform(0.2, 1.8))
@@ -77,7 +85,7 @@ class Farm:
         await message_size.fit(response, partial(self._store.put, caller.tenant))
 
     async def submit(self, caller: Caller, request: CompileRequest, needs_watcher: bool) -> str:
-        return await self._store.submit(self._validator.single(caller, request), needs_watcher)
+        return await self._store.submit(self._validator.single(caller, request), needs_watcher, caller.origin)
 
     async def watch(self, caller: Caller, submission: str) -> AsyncGenerator[WatchResponse]:
         async with aclosing(self._store.watch(caller.tenant, _checked_id(submission))) as events:
@@ -114,8 +122,38 @@ class Farm:
         capabilities.limits.batch_window = self.settings.batch_window
         return capabilities
 
-    async def status(self) -> GetStatusResponse:
-        return await self._store.status()
+    async def status(self, caller: Caller, request: GetStatusRequest) -> GetStatusResponse:
+        status = await self._store.status()
+        if request.usage:
+            status.cache.usage.extend(await self._store.usage(caller.sees))
+        return status
+
+    async def jobs(self, caller: Caller, limit: int) -> ListJobsResponse:
+        return await self._store.jobs(caller.sees, min(limit or _JOBS, _JOBS_AT_MOST))
+
+    async def cancel_job(self, caller: Caller, job: str) -> None:
+        await self._store.cancel_job(caller.sees, _checked_id(job), caller.tenant)
+        log.info("job cancelled", job=job, by=caller.tenant)
+
+    async def pin(self, caller: Caller, parts: AsyncIterable[PinRequest]) -> list[Digest]:
+        """Pin blobs, or return those that the farm lacks."""
+        name, digests = "", list[Digest]()
+        async for part in parts:
+            name = name or check_pin_name(part.name)
+            digests += map(check_digest, part.digests)
+            if len(digests) > PIN_BLOBS:
+                raise RequestError(f"a pin may have {PIN_BLOBS:,} blobs")
+        read = partial(self._store.download, caller.tenant)
+        if not (missing := await self._store.pins.add(caller.tenant, check_pin_name(name), digests, read)):
+            log.info("pinned", tenant=caller.tenant, pin=name, blobs=len(digests))
+        return missing
+
+    async def unpin(self, caller: Caller, name: str) -> None:
+        await self._store.pins.remove(caller.tenant, check_pin_name(name))
+        log.info("unpinned", tenant=caller.tenant, pin=name)
+
+    async def pins(self, caller: Caller) -> list[PinSummary]:
+        return await self._store.pins.summaries(caller.tenant)
 
     async def purge(self, caller: Caller, request: PurgeRequest) -> int:
         tenant = request.tenant or caller.tenant
@@ -134,7 +172,7 @@ class Farm:
 
 
 def _checked_id(submission: str) -> str:
-    """Validate a submission's id, which becomes part of a Redis key."""
+    """Validate the id of a submission or a job, which becomes part of a Redis key."""
     if not re.fullmatch(r"[\w-]{1,64}", submission, re.ASCII):
-        raise UnknownSubmissionError(f"{submission[:80]!r} is not an id that Submit gave")
+        raise UnknownSubmissionError(f"{submission[:80]!r} is not an id that the farm gave")
     return submission

@@ -20,7 +20,9 @@ _SCRAPE_SECONDS = 3
 _NO_FAILURES = {
     name.removeprefix("FAILURE_KIND_").lower(): 0 for name, number in FailureKind.items() if number
 }
-_NO_EVENTS = dict.fromkeys(("accepted", "joined", "refused", "cancelled", "requeued", "redone", "fenced"), 0)
+_NO_EVENTS = dict.fromkeys(
+    ("accepted", "joined", "refused", "cancelled", "requeued", "released", "redone", "fenced"), 0
+)
 
 
 class FarmCollector(Collector):
@@ -70,6 +72,13 @@ def _gauges(status: GetStatusResponse) -> Iterator[Metric]:
     yield from (workers, slots, running)
     yield GaugeMetricFamily("hintfarm_cache_used_bytes", "The cache's memory.", status.cache.used_bytes)
     yield GaugeMetricFamily("hintfarm_cache_max_bytes", "Its limit, or 0.", status.cache.max_bytes)
+    cache = status.cache
+    yield GaugeMetricFamily("hintfarm_blob_store_bytes", "The blob store's size.", cache.blob_store_bytes)
+    yield GaugeMetricFamily("hintfarm_blob_store_max_bytes", "Its limit.", cache.blob_store_max_bytes)
+    unfit = sum(bool(worker.problem) for worker in status.workers)
+    yield GaugeMetricFamily(
+        "hintfarm_workers_unfit", "Workers that take no jobs, as with a full disk.", unfit
+    )
     yield GaugeMetricFamily("hintfarm_warnings", "Warnings in `hintfarm status`.", len(status.warnings))
 
 
@@ -79,11 +88,11 @@ def _totals(metrics: Metrics) -> Iterator[Metric]:
     yield _counter(
         "compile_seconds_saved", "What the hits had cost to compile.", "kind", metrics.saved_seconds
     )
-    yield _counter("steps_run", "Compiler processes that have ended.", "kind", metrics.steps_run)
+    yield _counter("steps_run", "Steps that have ended.", "kind", metrics.steps_run)
     yield _counter("stage_seconds", "Time in each stage of the pipelines.", "stage", metrics.stage_seconds)
     yield _counter("failures", "Targets that failed.", "kind", {**_NO_FAILURES, **metrics.failures})
     yield _counter("job_events", "What happened to jobs.", "event", {**_NO_EVENTS, **metrics.jobs})
-    yield _histogram("step_seconds", "The time of a compiler process.", "kind", metrics.step_seconds)
+    yield _histogram("step_seconds", "The time of a step.", "kind", metrics.step_seconds)
     yield _histogram("queue_wait_seconds", "The wait for a worker.", "priority", metrics.queue_wait_seconds)
 
 

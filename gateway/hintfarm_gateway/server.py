@@ -49,11 +49,11 @@ _OPTIONS = (
 )
 
 
-def run(settings: Settings, redis: str, cache_redis: str | None) -> None:
+def run(settings: Settings, store: Store) -> None:
     """Serve until SIGTERM or SIGINT."""
 
     async def main() -> None:
-        async with Store(redis, cache_redis) as store:
+        async with store:
             await _Gateway(store, settings).serve()
 
     uvloop.run(main())
@@ -74,7 +74,8 @@ class _Gateway:
         with ExitStack() as stack:
             if address := self._settings.admin_listen:
                 REGISTRY.register(FarmCollector(self._store))
-                stack.enter_context(serving_admin(address, {"/healthz": self._alive, "/readyz": self._ready}))
+                probes = {"/healthz": self._why_not_alive, "/readyz": self._why_not_ready}
+                stack.enter_context(serving_admin(address, probes))
             server = await self._start()
             # Objects made at start-up are never freed, so keep them out of every garbage collection.
             gc.freeze()
@@ -113,16 +114,17 @@ class _Gateway:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), _TICK_SECONDS)
 
-    def _alive(self) -> bool:
-        return self._stopping.is_set() or time.monotonic() - self._ticked_at < _STUCK_SECONDS
+    def _why_not_alive(self) -> str:
+        is_stuck = not self._stopping.is_set() and time.monotonic() - self._ticked_at >= _STUCK_SECONDS
+        return "the event loop is stuck" * is_stuck
 
-    def _ready(self) -> bool:
-        return self._store.healthy and not self._stopping.is_set() and self._alive()
+    def _why_not_ready(self) -> str:
+        return self._store.outage or "draining" * self._stopping.is_set() or self._why_not_alive()
 
     async def _publish_health(self) -> None:
         states = health_pb2.HealthCheckResponse
         for name in (health.OVERALL_HEALTH, service.NAME):
-            await self._health.set(name, states.SERVING if self._ready() else states.NOT_SERVING)
+            await self._health.set(name, states.NOT_SERVING if self._why_not_ready() else states.SERVING)
 
     async def _idle_long_enough(self) -> bool:
         limit = self._settings.exit_when_idle

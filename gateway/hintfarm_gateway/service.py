@@ -4,11 +4,13 @@ The handlers take and return encoded messages. So nothing is decoded for an unau
 message that does not decode is refused like any other wrong request.
 """
 
+import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 from typing import Any, NoReturn, TypeVar
+from urllib.parse import unquote
 
 import grpc
 import structlog
@@ -16,8 +18,9 @@ from google.protobuf.message import Message
 
 from hintfarm_core.errors import Error, RequestError
 from hintfarm_core.v1 import farm_pb2 as api
+from hintfarm_core.v1 import jobs_pb2, pins_pb2
 from hintfarm_core.v1.compare_pb2 import CompareRequest
-from hintfarm_core.v1.status_pb2 import PurgeRequest, PurgeResponse
+from hintfarm_core.v1.status_pb2 import GetStatusRequest, PurgeRequest, PurgeResponse
 from hintfarm_gateway.caller import ANONYMOUS, Caller
 from hintfarm_gateway.compare import compare
 from hintfarm_gateway.errors import UnauthenticatedError
@@ -59,6 +62,11 @@ class Service:
             "GetCapabilities": grpc.unary_unary_rpc_method_handler(self._unary(self._capabilities)),
             "GetStatus": grpc.unary_unary_rpc_method_handler(self._unary(self._status)),
             "Purge": grpc.unary_unary_rpc_method_handler(self._unary(self._purge)),
+            "ListJobs": grpc.unary_unary_rpc_method_handler(self._unary(self._list_jobs)),
+            "CancelJob": grpc.unary_unary_rpc_method_handler(self._unary(self._cancel_job)),
+            "Pin": grpc.stream_unary_rpc_method_handler(self._unary(self._pin)),
+            "Unpin": grpc.unary_unary_rpc_method_handler(self._unary(self._unpin)),
+            "ListPins": grpc.unary_unary_rpc_method_handler(self._unary(self._list_pins)),
         }
 
     def _unary(
@@ -99,6 +107,9 @@ class Service:
         self._last_call_ended = time.monotonic()
 
     def _admit(self, context: Context) -> Caller:
+        return self._tenant_of(context)._replace(origin=partial(_origin, context))
+
+    def _tenant_of(self, context: Context) -> Caller:
         if self._tenants is None:
             return ANONYMOUS
         try:
@@ -162,8 +173,28 @@ class Service:
     async def _capabilities(self, _caller: Caller, _data: bytes) -> bytes:
         return (await self._farm.capabilities()).SerializeToString()
 
-    async def _status(self, _caller: Caller, _data: bytes) -> bytes:
-        return (await self._farm.status()).SerializeToString()
+    async def _status(self, caller: Caller, data: bytes) -> bytes:
+        return (await self._farm.status(caller, decode(GetStatusRequest, data))).SerializeToString()
+
+    async def _list_jobs(self, caller: Caller, data: bytes) -> bytes:
+        return (
+            await self._farm.jobs(caller, decode(jobs_pb2.ListJobsRequest, data).limit)
+        ).SerializeToString()
+
+    async def _cancel_job(self, caller: Caller, data: bytes) -> bytes:
+        await self._farm.cancel_job(caller, decode(jobs_pb2.CancelJobRequest, data).id)
+        return jobs_pb2.CancelJobResponse().SerializeToString()
+
+    async def _pin(self, caller: Caller, stream: AsyncIterator[bytes]) -> bytes:
+        missing = await self._farm.pin(caller, (decode(pins_pb2.PinRequest, data) async for data in stream))
+        return pins_pb2.PinResponse(missing=missing).SerializeToString()
+
+    async def _unpin(self, caller: Caller, data: bytes) -> bytes:
+        await self._farm.unpin(caller, decode(pins_pb2.UnpinRequest, data).name)
+        return pins_pb2.UnpinResponse().SerializeToString()
+
+    async def _list_pins(self, caller: Caller, _data: bytes) -> bytes:
+        return pins_pb2.ListPinsResponse(pins=await self._farm.pins(caller)).SerializeToString()
 
     async def _purge(self, caller: Caller, data: bytes) -> bytes:
         results = await self._farm.purge(caller, decode(PurgeRequest, data))
@@ -181,6 +212,15 @@ def _authenticate(tenants: Tenants, context: Context) -> Caller:
     certificate = context.auth_context()
     names = (*certificate.get("x509_subject_alternative_name", ()), *certificate.get("x509_common_name", ()))
     return tenants.with_certificate(name.decode(errors="replace") for name in names)
+
+
+def _origin(context: Context) -> str:
+    """Return the `USER@HOST` that a client puts in its user agent, and the address that it calls from."""
+    metadata = {key: str(value) for key, value in context.invocation_metadata() or ()}
+    claimed = re.search(r"hintfarm/\S+ \(([!-(*-~]{1,100})\)", metadata.get("user-agent", ""))
+    kind, _, peer = unquote(context.peer()).partition(":")
+    address = "" if kind == "unix" else peer.rpartition(":")[0]
+    return " ".join(filter(None, (claimed and claimed[1], address)))
 
 
 async def _refuse(context: Context, error: Exception) -> NoReturn:

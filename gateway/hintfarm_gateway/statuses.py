@@ -21,6 +21,8 @@ _CODES: dict[type[Exception], StatusCode] = {
     RequestError: StatusCode.INVALID_ARGUMENT,
     store.WrongDigestError: StatusCode.INVALID_ARGUMENT,
     store.TooLargeError: StatusCode.INVALID_ARGUMENT,
+    store.PinError: StatusCode.INVALID_ARGUMENT,
+    store.UnknownPinError: StatusCode.NOT_FOUND,
     store.UnknownCompilerError: StatusCode.NOT_FOUND,
     store.UnknownSubmissionError: StatusCode.NOT_FOUND,
     store.MissingBlobError: StatusCode.FAILED_PRECONDITION,
@@ -31,12 +33,14 @@ _CODES: dict[type[Exception], StatusCode] = {
 _COUNTS = {code: metrics.REFUSALS.labels(code.name) for code in (*_CODES.values(), StatusCode.INTERNAL)}
 # A status travels as metadata, of which clients take 8 KiB, and each byte may be escaped as three.
 _MESSAGE_BYTES = 2000
+# Tells a client that the status is not a proxy's.
+_OWN = ("hintfarm-gateway", "1")
 
 
 class Status(NamedTuple):
     code: StatusCode
     message: str
-    trailers: tuple[tuple[str, str], ...] = ()
+    trailers: tuple[tuple[str, str], ...] = (_OWN,)
 
 
 def status_of(error: Exception) -> Status:
@@ -48,7 +52,7 @@ def status_of(error: Exception) -> Status:
         return Status(code, "the gateway met a fault of its own; its log has the cause")
     if isinstance(error, errors.TooFastError | store.FullError):
         pushback = ("grpc-retry-pushback-ms", str(math.ceil(error.retry_seconds * 1000)))
-        return Status(code, str(error), (pushback,))
+        return Status(code, str(error), (_OWN, pushback))
     return Status(code, _shortened(str(error)))
 
 

@@ -14,6 +14,7 @@ from hintfarm_store.request import CheckedRequest, Quota
 
 M = TypeVar("M", bound=Message)
 
+_NAME_CHARACTERS = 300
 _MEMO_BYTES = 8 * 2**20
 _MEMO_REQUEST_BYTES = 256 * 2**10
 # Roughly what a step's message and key take beside their text.
@@ -77,6 +78,9 @@ class Validator:
             contents={digest.sha256: data for digest, data in contents if data},
             inline_bytes=0 if request.omit_artifact_data else inline,
             quota=Quota(farm=settings.max_queue, tenant=caller.jobs_in_flight or settings.max_queue),
+            # The end of a path says the most.
+            name=request.name[-_NAME_CHARACTERS:],
+            explain=request.explain,
         )
 
     def _remember(self, data: bytes, checked: CheckedRequest) -> None:

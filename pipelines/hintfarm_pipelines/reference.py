@@ -26,7 +26,8 @@ def main() -> None:
             driver.run_phases(module, Phase.START, Phase.ABI)
             trim_long_operands(module)
         driver.run_phases(module, Phase.ABI)
-        sys.stdout.buffer.write(driver.vmfb(module))
+        with driver.vmfb(module) as data:
+            sys.stdout.buffer.write(data)
     except StepError as error:
         sys.exit(error.failure.message)
 

@@ -1,16 +1,19 @@
 """Manages the folder through which a step and its worker exchange bytes."""
 
 import io
+import mmap
 import os
+import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from google.protobuf import proto
 from google.protobuf.message import DecodeError
 
-from hintfarm_core.content import digest_of
+from hintfarm_core.content import digest_of, digest_of_file
 from hintfarm_core.v1.blob_pb2 import Artifact, ArtifactKind, Digest
 from hintfarm_core.v1.compile_pb2 import Failure
 from hintfarm_core.v1.kernel_report_pb2 import StageTime
@@ -33,6 +36,8 @@ class Workspace:
         self.scratch = folder / "scratch"
         # Where a worker finds, after a crash or a time-out, the Failure so far, after its length.
         self.checkpoint = folder / "checkpoint"
+        # Exists during an attempt that a crash would end the step with. The step is then run again.
+        self.unprotected = folder / "unprotected"
         self.stages: list[StageTime] = []
         # A command that shows the step's work with the stock compiler.
         self.reproduce = ""
@@ -48,10 +53,23 @@ class Workspace:
     def read(self, digest: Digest) -> bytes:
         return self.path(digest).read_bytes()
 
+    def map(self, digest: Digest) -> mmap.mmap:
+        """Map a blob of any size but 0. A shared mapping does not count against the memory limit."""
+        with self.path(digest).open("r+b") as file:
+            return mmap.mmap(file.fileno(), 0)
+
     def write(self, data: bytes | memoryview) -> Digest:
         digest = digest_of(data)
         if not self.path(digest).exists():
             self.path(digest).write_bytes(data)
+        return digest
+
+    def write_file(self, file: IO[bytes]) -> Digest:
+        """Copy a file of any size."""
+        with (partial := self.folder / "partial").open("wb") as copy:
+            shutil.copyfileobj(file, copy, 2**20)
+        digest = digest_of_file(partial)
+        partial.replace(self.path(digest))
         return digest
 
     def artifact(self, name: str, kind: ArtifactKind.ValueType, data: bytes | memoryview) -> Artifact:

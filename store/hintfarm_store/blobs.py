@@ -1,155 +1,68 @@
-"""Stores bytes under their digest: chunked, compressed, and verified on each write and read."""
+"""Stores bytes under their digest: small ones in Redis, and large ones in the blob store."""
 
-import asyncio
-import hashlib
-import secrets
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Sequence
+from contextlib import aclosing
 
 from hintfarm_core.v1.blob_pb2 import Digest
-from hintfarm_store.compression import CorruptFrameError, compress, decompress
-from hintfarm_store.errors import (
-    DamagedBlobError,
-    FullError,
-    MissingBlobError,
-    StoreError,
-    TooLargeError,
-    WrongDigestError,
-)
-from hintfarm_store.schema import CACHE_SCRIPT, CHUNK_BYTES, blob_key, staging_key
+from hintfarm_store.blob_store import BlobStore, Use
+from hintfarm_store.errors import TooLargeError
+from hintfarm_store.redis_blobs import Prepared, RedisBlobs
+from hintfarm_store.schema import CHUNK_BYTES
 from hintfarm_store.server import Server
-
-T = TypeVar("T")
-# A blob as a script takes it, so that storing it is atomic with whatever refers to it.
-Prepared = dict[str, Any]
-
-# Below this, handing the work to a thread takes longer than doing it.
-_THREAD_BYTES = 128 * 2**10
-_BATCH_BYTES = 8 * 2**20
-EVICTED_AT_ONCE = "Redis evicted a blob while it was being stored; it needs more memory"
 
 
 class Blobs:
-    """The blobs in one Redis. Memory stays within a few chunks, whatever a blob's size."""
+    """A blob is read from wherever it is. Memory stays within a few chunks, whatever its size."""
 
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, server: Server, store: BlobStore, use: Use) -> None:
+        self.store = store
+        self._redis = RedisBlobs(server)
+        self._use = use
 
-    async def write(self, tenant: str, digest: Digest, pieces: AsyncIterable[bytes], artifact: bool) -> None:
-        blob = await self.prepare(tenant, digest, pieces)
-        if not await self._server.run(CACHE_SCRIPT, "put", {"blob": blob, "artifact": artifact}):
-            raise FullError(EVICTED_AT_ONCE)
+    async def write(self, tenant: str, digest: Digest, pieces: AsyncIterable[bytes]) -> None:
+        """Store a blob for a caller to use within the hour."""
+        for blob in await self.prepare(tenant, digest, pieces, "inputs"):
+            await self._redis.put(blob)
 
-    async def prepare(self, tenant: str, digest: Digest, pieces: AsyncIterable[bytes]) -> Prepared:
-        key, frames = blob_key(tenant, digest), _frames(digest, pieces)
-        if digest.size <= CHUNK_BYTES:
-            [frame] = [frame async for frame in frames]
-            return {"key": key, "chunk": frame}
-        # Redis would evict everything else to make room for one large value, and then that value too.
-        limit = await self._server.max_memory() // 2
-        staged, chunks, stored = staging_key(secrets.token_hex(12)), 0, 0
-        sending: asyncio.Task[None] | None = None
+    async def prepare(
+        self, tenant: str, digest: Digest, pieces: AsyncIterable[bytes], use: Use | None = None
+    ) -> list[Prepared]:
+        """Return the blob for a script to store, or nothing if it has gone to the blob store."""
+        obstacle = digest.size > CHUNK_BYTES and await self.store.obstacle()
+        if obstacle == "":
+            await self.store.write(tenant, digest, pieces, use or self._use)
+            return []
         try:
-            async for frame in frames:
-                if limit and (stored := stored + len(frame)) > limit:
-                    raise TooLargeError(
-                        f"a blob of {digest.size:,} bytes would fill more than half of Redis's memory "
-                        f"({2 * limit:,} bytes); raise its maxmemory"
-                    )
-                position = {"key": staged, "index": chunks}
-                sending = asyncio.create_task(self._server.run(CACHE_SCRIPT, "stage", position, frame))
-                await asyncio.shield(sending)
-                chunks += 1
-        except BaseException:
-            await asyncio.shield(self._discard(staged, sending))
-            raise
-        return {"key": key, "staged": staged, "chunks": chunks}
-
-    async def _discard(self, staged: str, sending: asyncio.Task[None] | None) -> None:
-        """Delete a staged blob. A chunk still in flight would recreate the key, so wait for it first."""
-        if sending:
-            await asyncio.gather(sending, return_exceptions=True)
-        with suppress(StoreError):
-            await self._server.command("UNLINK", staged)
+            return [await self._redis.prepare(tenant, digest, pieces)]
+        except TooLargeError as error:
+            raise TooLargeError(f"{error}, or see to this: {obstacle}") from None
 
     async def read(self, tenant: str, digest: Digest, first: bytes | None = None) -> AsyncGenerator[bytes]:
         """Yield a blob's chunks. The last one is yielded only after the whole blob has matched the digest."""
-        key, hasher = blob_key(tenant, digest), hashlib.sha256()
-        last = max(digest.size - 1, 0) // CHUNK_BYTES
-        for index in range(last + 1):
-            frame = first if first and index == 0 else await self._server.command("HGET", key, index)
-            if frame is None and index == 0:
-                raise MissingBlobError(f"the blob {digest.sha256} of {digest.size} bytes is not in the store")
-            try:
-                chunk = await _offload(digest.size, _decompress_and_hash, frame or b"", hasher)
-                if index == last and hasher.hexdigest() != digest.sha256:
-                    raise CorruptFrameError
-            except CorruptFrameError:
-                await self.drop(tenant, digest)
-                raise DamagedBlobError(f"the blob {digest.sha256} was damaged, and is gone now") from None
-            yield chunk
+        first = first or (await self._redis.first_chunks(tenant, [digest]))[0]
+        chunks = self._redis.read(tenant, digest, first) if first else self.store.read(tenant, digest)
+        async with aclosing(chunks):
+            async for chunk in chunks:
+                yield chunk
 
     async def read_each(
         self, tenant: str, digests: Sequence[Digest]
     ) -> AsyncIterator[tuple[Digest, AsyncIterator[bytes]]]:
         """Read several blobs as `read` does, fetching the small ones in one round trip."""
         for batch in _batches(digests):
-            keys = [blob_key(tenant, digest) for digest in batch]
-            firsts = await self._server.run(CACHE_SCRIPT, "first_chunks", keys)
-            for digest, first in zip(batch, firsts, strict=True):
+            for digest, first in zip(batch, await self._redis.first_chunks(tenant, batch), strict=True):
                 yield digest, self.read(tenant, digest, first)
-
-    async def drop(self, tenant: str, digest: Digest) -> None:
-        await self._server.command("UNLINK", blob_key(tenant, digest))
 
 
 async def as_stream(data: bytes) -> AsyncIterator[bytes]:
     yield data
 
 
-def join_frames(digest: Digest, frames: Sequence[bytes]) -> bytes:
-    data = b"".join([decompress(frame, CHUNK_BYTES) for frame in frames])
-    if hashlib.sha256(data).hexdigest() != digest.sha256:
-        raise CorruptFrameError
-    return data
-
-
-async def _frames(digest: Digest, pieces: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
-    hasher, waiting, size = hashlib.sha256(), bytearray(), 0
-    async for piece in pieces:
-        if (size := size + len(piece)) > digest.size:
-            raise WrongDigestError(f"more bytes came than the {digest.size} that the digest names")
-        waiting += piece
-        while len(waiting) > CHUNK_BYTES:
-            yield await _offload(digest.size, _hash_and_compress, bytes(waiting[:CHUNK_BYTES]), hasher)
-            del waiting[:CHUNK_BYTES]
-    frame = await _offload(digest.size, _hash_and_compress, bytes(waiting), hasher)
-    if (hasher.hexdigest(), size) != (digest.sha256, digest.size):
-        raise WrongDigestError(f"the {size} bytes that came do not match the digest {digest.sha256}")
-    yield frame
-
-
-def _hash_and_compress(chunk: bytes, hasher: "hashlib._Hash") -> bytes:
-    hasher.update(chunk)
-    return compress(chunk)
-
-
-def _decompress_and_hash(frame: bytes, hasher: "hashlib._Hash") -> bytes:
-    chunk = decompress(frame, CHUNK_BYTES)
-    hasher.update(chunk)
-    return chunk
-
-
-async def _offload(size: int, function: Callable[..., T], *arguments: object) -> T:
-    return function(*arguments) if size < _THREAD_BYTES else await asyncio.to_thread(function, *arguments)
-
-
 def _batches(digests: Sequence[Digest]) -> list[list[Digest]]:
     batches: list[list[Digest]] = []
-    size = _BATCH_BYTES
+    size = limit = 8 * CHUNK_BYTES
     for digest in digests:
-        if size >= _BATCH_BYTES:
+        if size >= limit:
             batches.append([])
             size = 0
         batches[-1].append(digest)

@@ -8,7 +8,15 @@ class StoreError(Error):
 
 
 class UnavailableError(StoreError):
-    """Redis cannot be reached, or no worker has ever joined the farm. Asking again may work."""
+    """Redis cannot be used, or no worker can take jobs. Asking again may work."""
+
+
+class BlobStoreError(UnavailableError):
+    """The blob store cannot be used."""
+
+
+class BlobStoreFullError(BlobStoreError):
+    """The blob store has no room. A gateway soon collects some of its blobs."""
 
 
 class FullError(StoreError):
@@ -39,3 +47,17 @@ class DamagedBlobError(MissingBlobError):
 
 class WrongDigestError(StoreError):
     """The bytes to store are not those that their digest names."""
+
+
+class PinError(StoreError):
+    """The farm cannot keep a pin."""
+
+
+class UnknownPinError(StoreError):
+    """The tenant has no pin of the name."""
+
+
+def cause_of(error: BaseException) -> str:
+    """Return what a library said of a fault, for the operator's log."""
+    cause = error.__cause__ or error
+    return f"{type(cause).__name__}: {str(cause).partition(chr(10))[0]}".removesuffix(": ")

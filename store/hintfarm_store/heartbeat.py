@@ -3,14 +3,16 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import structlog
 from redis.exceptions import RedisError
 
 from hintfarm_store.backend import Backend
-from hintfarm_store.errors import StoreError
+from hintfarm_store.collector import Collector
+from hintfarm_store.errors import BlobStoreError, StoreError, cause_of
+from hintfarm_store.history import History
 from hintfarm_store.schema import EVENTS
 
 log = structlog.get_logger()
@@ -23,17 +25,29 @@ _OUTAGE_LEASES = 3
 class Heartbeat:
     """Serves any number of waiting callers with one Redis subscription and one script call a tick."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, history: History, collector: Collector) -> None:
         self._backend = backend
+        self._history = history
+        self._collector = collector
         self._subscribers: dict[bytes, set[asyncio.Event]] = {}
         self._tasks: list[asyncio.Task[None]] = []
         self._last_contact = time.monotonic()
+        self._is_listening = False
         # Counted here and sent with the next tick, so that a hit writes nothing.
         self.counts: defaultdict[str, float] = defaultdict(float)
 
     async def start(self) -> None:
         await self._tick()
-        self._tasks = [asyncio.create_task(self._keep_ticking()), asyncio.create_task(self._listen())]
+        # The blob store has a task of its own, so that a slow one delays no renewal.
+        with suppress(StoreError):
+            await self._announce()
+        work = (
+            self._repeat(self._tick),
+            self._repeat(self._announce),
+            self._repeat(self._collect),
+            self._listen(),
+        )
+        self._tasks = [asyncio.create_task(each) for each in work]
 
     async def stop(self) -> None:
         while running := [task for task in self._tasks if not task.done()]:
@@ -44,6 +58,7 @@ class Heartbeat:
         if self._backend.reachable:
             with suppress(StoreError):
                 await self.renew([])
+                await self._history.save()
 
     @contextmanager
     def subscribe(self, submission_key: str) -> Iterator[asyncio.Event]:
@@ -66,23 +81,38 @@ class Heartbeat:
             for event in self._subscribers.get(key, ()):
                 event.set()
 
-    async def _keep_ticking(self) -> None:
+    async def _repeat(self, action: Callable[[], Awaitable[None]]) -> None:
         while True:
             await asyncio.sleep(self._backend.timing.tick)
             try:
-                await self._tick()
+                # `_tick` reports an outage of Redis.
+                with suppress(StoreError):
+                    await action()
             except Exception:
                 log.exception("upkeep failed")
+
+    async def _announce(self) -> None:
+        await self._backend.blob_store.announce("gateway")
+
+    async def _collect(self) -> None:
+        try:
+            if not self._backend.blob_store.problem:
+                await self._collector.collect_if_due()
+        except BlobStoreError as error:
+            log.error(f"no blobs were collected: {error}", cause=cause_of(error))
 
     async def _tick(self) -> None:
         keys = list(self._subscribers)
         try:
             for start in range(0, len(keys) or bool(self.counts), _RENEW_BATCH):
                 await self.renew(keys[start : start + _RENEW_BATCH])
+            await self._backend.run_reaper()
             await self._backend.registry.refresh()
             self._backend.max_memory = await self._backend.jobs.max_memory()
-            await self._backend.run_reaper()
+            await self._history.save()
             self._last_contact = time.monotonic()
+            if self._backend.registry.problems or not self._is_listening:
+                self._notify(keys)
         except StoreError as error:
             self._backend.note_outage(error)
             if time.monotonic() - self._last_contact > _OUTAGE_LEASES * self._backend.timing.lease:
@@ -101,5 +131,7 @@ class Heartbeat:
                             self._notify([message["data"]])
                         else:
                             # The subscription has just begun, so updates may have been missed.
+                            self._is_listening = True
                             self._notify(list(self._subscribers))
+            self._is_listening = False
             await asyncio.sleep(timing.tick / 4)

@@ -32,9 +32,14 @@ class Metrics:
     queue_wait_seconds: Mapping[str, Histogram]
     # Targets that failed, by kind: `parse`, `crash`, `worker_lost` and so on.
     failures: Mapping[str, float]
-    # By `accepted`, `joined`, `refused`, `cancelled`, `requeued` (its lease ran out), `redone` (restarted
-    # after an eviction or an upgrade) and `fenced` (a commit came after its lease had ended).
+    # By `accepted`, `joined`, `refused`, `cancelled`, `requeued` (its lease ran out), `released` (its worker
+    # was unfit), `redone` (restarted after an eviction or an upgrade) and `fenced` (committed too late).
     jobs: Mapping[str, float]
+
+
+def observe(counts: defaultdict[str, float], histogram: str, seconds: float) -> None:
+    counts[f"{histogram}|{next((bound for bound in BUCKETS if seconds <= bound), '+Inf')}"] += 1
+    counts[f"{histogram}|sum"] += seconds
 
 
 def parse_metrics(counters: Mapping[bytes, bytes]) -> Metrics:

@@ -8,12 +8,15 @@ from hintfarm_core.compilers import match_compiler
 from hintfarm_core.v1.report_pb2 import Compiler
 from hintfarm_core.v1.status_pb2 import QueueStatus
 from hintfarm_store.errors import UnavailableError, UnknownCompilerError
+from hintfarm_store.keys import toolchain_of
 
 
 class _Toolchain(NamedTuple):
     compiler: Compiler
     slots: int
     since: int
+    # Set if none of its workers can take jobs.
+    problem: bytes | None
     interactive: int
     batch: int
 
@@ -30,6 +33,8 @@ class ToolchainRegistry:
         # One for each version, the default first.
         self.compilers: list[Compiler] = []
         self.queues: list[QueueStatus] = []
+        # By toolchain, why none of its workers takes jobs.
+        self.problems: dict[str, str] = {}
 
     async def refresh(self) -> None:
         rows = await self._run("toolchains")
@@ -43,6 +48,9 @@ class ToolchainRegistry:
             queue.interactive += toolchain.interactive
             queue.batch += toolchain.batch
         self.compilers, self.queues = list(compilers.values()), list(queues.values())
+        self.problems = {
+            toolchain_of(each.compiler): each.problem.decode() for each in toolchains if each.problem
+        }
 
     async def resolve(self, version: str) -> Compiler:
         if not match_compiler(version, self.compilers):

@@ -35,6 +35,9 @@ class CheckedRequest:
     # How many bytes of `Artifact.data` to fill in, over all targets.
     inline_bytes: int = 0
     quota: Quota = Quota()
+    # What the caller calls the source.
+    name: str = ""
+    explain: bool = False
     _keys: dict[bytes, list[str]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def keys(self, compiler: Compiler) -> list[str]:

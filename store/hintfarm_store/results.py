@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from hintfarm_core.v1.blob_pb2 import Artifact
 from hintfarm_core.v1.compile_pb2 import TargetResult
-from hintfarm_store.blobs import EVICTED_AT_ONCE, Blobs, Prepared, join_frames
+from hintfarm_store.blob_store import BlobStore
+from hintfarm_store.blobs import Blobs
 from hintfarm_store.compression import CorruptFrameError, compress_result, decompress_result
-from hintfarm_store.errors import FullError
-from hintfarm_store.schema import CACHE_SCRIPT, blob_key, result_key, tenant_pattern
+from hintfarm_store.errors import BlobStoreError, FullError, MissingBlobError
+from hintfarm_store.redis_blobs import EVICTED_AT_ONCE, Prepared, join_frames
+from hintfarm_store.schema import CACHE_SCRIPT, CHUNK_BYTES, blob_key, result_key, tenant_pattern
 from hintfarm_store.server import Server
 
 
@@ -21,14 +24,17 @@ class Hit(NamedTuple):
 
 
 class Results:
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, store: BlobStore) -> None:
         self._server = server
-        self.blobs = Blobs(server)
+        self.blobs = Blobs(server, store, "artifacts")
 
     async def look_up(
         self, tenant: str, keys: Sequence[str], inline_bytes: int = 0, not_before: int = 0
     ) -> list[Hit | None]:
-        """Find results, with the artifacts that fit into `inline_bytes`, in one round trip."""
+        """Find results, with the artifacts that fit into `inline_bytes`.
+
+        It takes one round trip, and one more to the blob store for each artifact that lies there.
+        """
         names = [result_key(tenant, key) for key in keys]
         argument = {"keys": names, "room": inline_bytes, "not_before": not_before}
         rows = await self._server.run(CACHE_SCRIPT, "look_up", argument)
@@ -59,23 +65,47 @@ class Results:
         dropped = 0
         async for found in self._server.scan(tenant_pattern("result", tenant)):
             dropped += await self._server.command("UNLINK", *found)
+        async for found in self._server.scan(tenant_pattern("last", tenant)):
+            await self._server.command("UNLINK", *found)
         async for found in self._server.scan(tenant_pattern("blob", tenant)):
             await self._server.run(CACHE_SCRIPT, "drop_unheld", found)
         return dropped
 
     async def _decode(self, tenant: str, name: str, row: list[Any]) -> Hit | None:
         packed, seconds, *contents = row
-        suspect = name
+        suspect, elsewhere = name, []
         try:
             result = decompress_result(packed)
             for artifact, frames in zip(result.artifacts, contents, strict=False):
-                if frames:
+                if isinstance(frames, int):
+                    elsewhere.append((artifact, bool(frames)))
+                elif frames:
                     suspect = blob_key(tenant, artifact.digest)
                     artifact.data = join_frames(artifact.digest, frames)
         except CorruptFrameError:
             await self._server.command("UNLINK", suspect)
             return None
+        if elsewhere and not await self._find_in_store(tenant, elsewhere):
+            return None
         return Hit(result, float(seconds or 0), packed)
+
+    async def _find_in_store(self, tenant: str, artifacts: list[tuple[Artifact, bool]]) -> bool:
+        store = self.blobs.store
+        for artifact, fits in artifacts:
+            try:
+                if fits:
+                    artifact.data = b"".join([chunk async for chunk in store.read(tenant, artifact.digest)])
+                elif not await store.has(tenant, artifact.digest):
+                    return False
+            except MissingBlobError:
+                return False
+            except BlobStoreError:
+                # A small one was most likely evicted, and can be compiled again without the blob store.
+                if artifact.digest.size > CHUNK_BYTES:
+                    raise
+                return False
+        await store.note_use(tenant, [artifact.digest for artifact, _ in artifacts], "artifacts")
+        return True
 
 
 def count_lookup(counts: defaultdict[str, float], kind: str, hit: Hit | None) -> None:

@@ -1,8 +1,6 @@
 """Defines the key names and constants that Python shares with the Lua. lua/schema.lua lists every key."""
 
-import base64
 import hashlib
-import json
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.resources import files
@@ -14,7 +12,6 @@ from hintfarm_store.metrics import BUCKETS
 FORMAT = 1
 PREFIX = f"hintfarm:{FORMAT}:"
 COUNTERS, EVENTS, CELERY_PREFIX = f"{PREFIX}counters", f"{PREFIX}events", f"{PREFIX}celery:"
-WAKE_TASK = "hintfarm.wake"
 
 # Redis serves one command at a time, and a value of 64 MB would hold it for 35 ms. Just under a MiB, since
 # its allocator would round a chunk that does not compress, with its headers, up to 1.25 MiB.
@@ -24,9 +21,10 @@ ATTEMPTS = 3
 # Waiting batch work is passed over this many times before it takes one turn.
 BATCH_PASSES = 8
 
-_HOUR_MS = 3_600_000
+# How long an input stays after its upload or its last job.
+INPUT_SECONDS = 3600
 # Redis's memory bounds the cache. The TTL marks an entry as evictable under `volatile-lru`.
-_CACHE_MS = 90 * 24 * _HOUR_MS
+_CACHE_MS = 90 * 24 * 3_600_000
 
 
 @dataclass(frozen=True)
@@ -42,6 +40,8 @@ class Timing:
     # Until a toolchain with no worker is retired, when another build of its version is alive and when not.
     replaced: float = 10
     absent: float = 30
+    # Between collections of the blob store.
+    collect: float = 60
 
 
 DEFAULT_TIMING = Timing()
@@ -75,13 +75,14 @@ def staging_key(name: str) -> str:
 
 
 class Script:
-    """A Redis script: its constants, then the named files of lua/, concatenated."""
+    """A Redis script: its constants, then the named files of lua/, the operation, and the statement `last`."""
 
-    def __init__(self, *names: str, **constants: str | float) -> None:
-        constants |= {"PREFIX": f"'{PREFIX}'", "CACHE_MS": _CACHE_MS, "INPUT_MS": _HOUR_MS}
+    def __init__(self, *names: str, last: str = "", **constants: str | float) -> None:
+        constants |= {"PREFIX": f"'{PREFIX}'", "CACHE_MS": _CACHE_MS, "INPUT_MS": INPUT_SECONDS * 1000}
         head = " ".join(f"local {name} = {value}" for name, value in constants.items())
         body = [files(__package__).joinpath(f"lua/{name}.lua").read_text("utf-8") for name in names]
-        self.text = "\n".join([head, *body, "return operations[ARGV[1]](cmsgpack.unpack(ARGV[2]))"])
+        answer = "local answer = operations[ARGV[1]](cmsgpack.unpack(ARGV[2]))"
+        self.text = "\n".join([head, *body, answer, last, "return answer"])
         self.sha1 = hashlib.sha1(self.text.encode(), usedforsecurity=False).hexdigest()
 
 
@@ -92,27 +93,11 @@ CACHE_SCRIPT = Script("schema", "blobs", "results", CHUNK_BYTES=CHUNK_BYTES)
 def jobs_script(timing: Timing) -> Script:
     return Script(
         *("schema", "blobs", "queue", "jobs", "claims", "submissions", "reaper", "upgrade"),
+        *("blob_store", "listing"),
         **{f"{name.upper()}_MS": round(seconds * 1000) for name, seconds in vars(timing).items()},
+        last="wake_workers()",
         ATTEMPTS=ATTEMPTS,
+        CHUNK_BYTES=CHUNK_BYTES,
         BATCH_PASSES=BATCH_PASSES,
         BUCKETS="{" + ", ".join(f"'{bound}'" for bound in BUCKETS) + "}",
-        WAKE_MESSAGE=f"[=[{_wake_message()}]=]",
-    )
-
-
-def _wake_message() -> str:
-    """Build a task with no arguments in Celery's protocol 2, in the envelope of its Redis transport."""
-    return json.dumps(
-        {
-            "body": base64.b64encode(b"[[], {}, {}]").decode(),
-            "content-type": "application/json",
-            "content-encoding": "utf-8",
-            "headers": {"lang": "py", "task": WAKE_TASK, "id": "<id>"},
-            "properties": {
-                "body_encoding": "base64",
-                "correlation_id": "<id>",
-                "delivery_tag": "<id>",
-                "delivery_info": {"exchange": "", "routing_key": "<queue>"},
-            },
-        }
     )

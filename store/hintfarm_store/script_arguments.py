@@ -31,14 +31,17 @@ def failed(kind: FailureKind.ValueType, message: str) -> TargetResult:
     return TargetResult(failure=Failure(kind=kind, message=message))
 
 
-def dependency_of(tenant: str, step: Step, key: str, hit: Hit | None) -> dict[str, Any]:
-    """Encode a step to wait for: its result if that is cached, and otherwise the job to create for it."""
+def dependency_of(tenant: str, step: Step, key: str, hit: Hit | None, scope: str = "") -> dict[str, Any]:
+    """Encode a step to wait for: its result if that is cached, and otherwise the job to create for it.
+
+    Only steps with the same key and scope share a job.
+    """
     dependency: dict[str, Any] = {}
     if step.kind == STEP_KIND_KERNEL:
         dependency["kernel"] = KernelResult(name=step.label, key=key).SerializeToString()
     if hit:
         return dependency | {"completion": completion_of(hit.result, hit.seconds, hit.packed)}
-    job = {"id": secrets.token_hex(8), "key": key, "step": step.SerializeToString()}
+    job = {"id": secrets.token_hex(8), "key": key + scope, "step": step.SerializeToString()}
     return dependency | job | {"inputs": input_keys(tenant, step)}
 
 

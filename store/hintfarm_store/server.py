@@ -19,10 +19,21 @@ _CONNECTIONS = 32
 # Half a lease, so that a heartbeat that met a dead connection has time for a second try.
 _COMMAND_SECONDS = 3
 _SENTINEL_SECONDS = 0.5
-# Errors that are transient, or that an operator has to fix. Any other is a bug in hintfarm.
-_OUTAGES = ("BUSY", "LOADING", "MASTERDOWN", "MISCONF", "NOREPLICAS", "READONLY")
+ACL = "~hintfarm:* &hintfarm:* +@all -@dangerous +info"
+_CLUSTER = "Redis runs in cluster mode, which hintfarm does not support"
+_DENIED = f"Redis's ACL denies a command; its user needs {ACL}"
+# What a caller is told of an error that has these words. The first that applies counts.
+_REFUSALS = {
+    **dict.fromkeys(("cluster", "CLUSTER", "MOVED", "CROSSSLOT", "Hash slot", "hash to the same"), _CLUSTER),
+    **dict.fromkeys(
+        ("NOPERM", "no permissions", "No permissions", "ACL", "user executing the script"), _DENIED
+    ),
+    "DB index": "Redis has no database with the number in its URL",
+    "MISCONF": "Redis refuses writes, as it cannot write to its disk",
+    **dict.fromkeys(("READONLY", "read only replica"), "Redis is a replica, and refuses writes"),
+    **dict.fromkeys(("BUSY", "MASTERDOWN", "MASTER is down", "NOREPLICAS"), "Redis refuses commands"),
+}
 _BROKEN = (exceptions.ConnectionError, exceptions.TimeoutError, OSError)
-_REFUSALS = (exceptions.ReadOnlyError, exceptions.MasterDownError, exceptions.NoPermissionError)
 
 
 class Server:
@@ -52,9 +63,17 @@ class Server:
         except exceptions.ResponseError as error:
             if isinstance(error, exceptions.OutOfMemoryError) or "OOM command not allowed" in str(error):
                 raise FullError("Redis is full, and holds nothing that it may evict") from error
-            if isinstance(error, _REFUSALS) or str(error).startswith(_OUTAGES):
-                raise UnavailableError("Redis refuses commands") from error
-            raise
+            said = f"{type(error).__name__} {error}".replace("ClusterDown", "cluster").replace(
+                "Moved", "MOVED"
+            )
+            if refusal := next((text for words, text in _REFUSALS.items() if words in said), None):
+                raise UnavailableError(refusal) from error
+            if isinstance(error, exceptions.NoScriptError) or "script" in said:
+                # The latter is a bug in hintfarm.
+                raise
+            raise UnavailableError("Redis refuses commands") from error
+        except exceptions.AuthenticationError as error:
+            raise UnavailableError("Redis refuses the user or the password in its URL") from error
         except (*_BROKEN, exceptions.InvalidResponse) as error:
             await self._drop_idle()
             # The cause is for the operator's log. A caller need not learn where Redis is.
@@ -90,8 +109,30 @@ class Server:
                 yield keys
 
     async def info(self, section: str = "default") -> dict[str, Any]:
-        # INFO and not CONFIG GET, which hosted servers refuse.
-        return cast(dict[str, Any], await self.command("INFO", section))
+        """Return Redis's figures and settings, or nothing where an ACL forbids that."""
+        try:
+            # INFO and not CONFIG GET, which hosted servers refuse.
+            return cast(dict[str, Any], await self.command("INFO", section))
+        except UnavailableError as error:
+            if isinstance(error.__cause__, exceptions.NoPermissionError):
+                return {}
+            raise
+
+    async def allows_subscription(self, command: str, channel: str) -> bool:
+        """Say whether the ACL allows SUBSCRIBE or PSUBSCRIBE for a channel."""
+        try:
+            async with asyncio.timeout(_COMMAND_SECONDS), self.client.pubsub() as subscription:
+                await subscription.execute_command(command, channel)
+                await subscription.parse_response()
+        except exceptions.ResponseError:
+            return False
+        except _BROKEN as error:
+            raise UnavailableError("Redis cannot be reached") from error
+        return True
+
+    async def refuse_cluster(self) -> None:
+        if (await self.info("cluster")).get("cluster_enabled"):
+            raise UnavailableError(_CLUSTER)
 
     async def max_memory(self) -> int:
         """Return Redis's `maxmemory` in bytes, or 0 where there is no limit."""

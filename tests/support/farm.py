@@ -40,11 +40,21 @@ class Farm:
     """
 
     def __init__(
-        self, folder, gateways=1, workers=1, slots=2, gateway_flags=(), worker_flags=(), redis_settings=()
+        self,
+        folder,
+        gateways=1,
+        workers=1,
+        slots=2,
+        gateway_flags=(),
+        worker_flags=(),
+        redis_settings=(),
+        blob_store=None,
+        env=None,
     ):
         self.folder = folder
         self.gateways, self.workers = [], []
-        self._slots = slots
+        self.blob_store = blob_store or folder / "blobs"
+        self._slots, self._env = slots, env
         self._worker_names = map("worker-{}".format, itertools.count())
         self._stack = ExitStack()
         try:
@@ -66,6 +76,9 @@ class Farm:
     def addresses(self):
         return [gateway.address for gateway in self.gateways]
 
+    def store_flags(self):
+        return ["--redis", self.redis.url, "--blob-store", self.blob_store]
+
     def stub(self, gateway=None):
         """The generated stub, for a gateway or else the first."""
         channel = grpc.insecure_channel((gateway or self.gateways[0]).address, CHANNEL_OPTIONS)
@@ -79,7 +92,9 @@ class Farm:
         """Start a gateway on a loopback port, which is its `.address`."""
         address = f"127.0.0.1:{free_port()}"
         log = self.folder / f"gateway-{address.partition(':')[2]}.log"
-        gateway = hintfarm_server("gateway", "--redis", self.redis.url, "--listen", address, *flags, log=log)
+        gateway = hintfarm_server(
+            "gateway", *self.store_flags(), "--listen", address, *flags, log=log, env=self._env
+        )
         gateway.address = address
         self.gateways.append(self._stack.enter_context(gateway))
         if wait:
@@ -91,9 +106,9 @@ class Farm:
         name = next(self._worker_names)
         scratch = self.folder / name
         scratch.mkdir(exist_ok=True)
-        settings = ["--redis", self.redis.url, "--name", name, "--slots", self._slots, "--scratch", scratch]
+        settings = [*self.store_flags(), "--name", name, "--slots", self._slots, "--scratch", scratch]
         command = [python, "-m", "hintfarm", "worker", *settings, "--allow-unconfined", *flags]
-        worker = Server(command, self.folder / f"{name}.log")
+        worker = Server(command, self.folder / f"{name}.log", self._env)
         worker.name = name
         self.workers.append(self._stack.enter_context(worker))
         if wait:

@@ -1,1 +1,1 @@
-"""Takes jobs from Celery and runs each step in a confined child process."""
+"""Runs each step of a job as a Celery task, in a confined child process."""

@@ -1,19 +1,15 @@
-"""Configures Celery, which only wakes idle slots. The store schedules and retries the jobs."""
+"""Configures Celery. It uses Redis for events and remote control; the store schedules and retries the jobs."""
 
-import itertools
 import socket
 import ssl
 from typing import Any
 from urllib.parse import quote
 
-import structlog
-from celery.worker.consumer import Consumer
-from celery.worker.state import maybe_shutdown
+from celery.app.amqp import AMQP
+from kombu import Connection
 
 from hintfarm_store.address import Address
 from hintfarm_store.schema import CELERY_PREFIX
-
-log = structlog.get_logger()
 
 # A partition or a failover closes no connection, so the kernel has to find a dead one.
 _KEEPALIVE = {
@@ -24,26 +20,23 @@ _KEEPALIVE = {
 }
 
 
-class ReconnectingConsumer(Consumer):  # type: ignore[misc]
+class _EagerConnection(Connection):  # type: ignore[misc]
     """Reconnects to Redis every second. Celery's back-off of up to 30 s would leave the slots idle."""
 
-    def ensure_connected(self, conn: Any) -> Any:
-        attempts = itertools.count()
-
-        def report(error: Exception, _interval: float) -> None:
-            if next(attempts) % 60 == 0:
-                log.error("cannot take messages from Redis; trying again", cause=str(error))
-
+    def ensure_connection(self, errback: Any = None, *arguments: Any, **options: Any) -> Any:
+        # The dispatcher logs the outage, once.
         intervals = {"interval_start": 1, "interval_step": 0, "interval_max": 1}
-        conn.ensure_connection(report, callback=maybe_shutdown, **intervals)
-        self.first_connection_attempt = False
-        return conn
+        return super().ensure_connection(None, *arguments, **options | intervals)
 
 
-def celery_settings(address: Address, queue: str) -> dict[str, Any]:
+class Amqp(AMQP):  # type: ignore[misc]
+    Connection = _EagerConnection
+
+
+def celery_settings(address: Address) -> dict[str, Any]:
     transport: dict[str, Any] = {
         "global_keyprefix": CELERY_PREFIX,
-        # The reaper replaces a lost message, so Celery need not keep copies and deliver them again.
+        # No task comes through Redis, so Celery need not keep copies and deliver them again.
         "ack_emulation": False,
         "priority_steps": [0],
         "socket_timeout": 5,
@@ -60,15 +53,15 @@ def celery_settings(address: Address, queue: str) -> dict[str, Any]:
         "broker_use_ssl": address.tls is not None and {"ssl_cert_reqs": ssl.CERT_REQUIRED, **address.tls},
         "broker_transport_options": transport,
         "broker_connection_retry_on_startup": True,
+        "broker_connection_max_retries": None,
         "broker_channel_error_retry": True,
         "accept_content": ["json"],
-        "task_default_queue": queue,
         "task_ignore_result": True,
-        # Together these leave a message in Redis until a slot is idle, here or on another worker.
         "task_acks_late": True,
-        "worker_prefetch_multiplier": 1,
+        "worker_send_task_events": True,
         "worker_enable_prefetch_count_reduction": False,
         "worker_cancel_long_running_tasks_on_connection_loss": False,
+        # The bootstep Monitoring runs it instead.
         "worker_enable_remote_control": False,
         "worker_proc_alive_timeout": 60,
         "worker_lost_wait": 1,

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -17,7 +18,7 @@ from hintfarm_core.steps import outcome_blobs, task_inputs
 from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse, TargetResult
 from hintfarm_core.v1.step_pb2 import Outcome, Step, Task
 from hintfarm_pipelines.toolchain import COMPILER
-from hintfarm_workers.child import ChildLimits, Launcher, read_blob
+from hintfarm_workers.child import ChildLimits, Launcher, disk_errors, read_blob
 
 _DEFAULT_TIMEOUT_SECONDS = 600
 
@@ -86,11 +87,16 @@ class LocalFarm:
             if self._closing.is_set():
                 raise InterruptedError("the local farm is closed")
             launcher = launcher or Launcher(self._limits, Path(self._scratch.name))
-            with tempfile.TemporaryDirectory(dir=self._scratch.name) as name:
+            scratch = Path(self._scratch.name)
+            with disk_errors(scratch), tempfile.TemporaryDirectory(dir=scratch) as name:
                 folder = Path(name)
                 for digest in task_inputs(task):
                     (folder / digest.sha256).write_bytes(blobs[digest.sha256])
-                outcome = launcher.run(task, folder, timeout, self._closing.is_set)
+                run = partial(launcher.run, folder=folder, timeout_seconds=timeout, stop=self._closing.is_set)
+                outcome = run(task)
+                if launcher.is_waiting:
+                    kernels = [run(Task(step=step)).result for step in outcome.needs.steps]
+                    outcome = run(Task(step=outcome.needs.then, needed=kernels))
                 for digest in outcome_blobs(outcome):
                     if digest.sha256 not in blobs:
                         blobs[digest.sha256] = read_blob(folder, digest)

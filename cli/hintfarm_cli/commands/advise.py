@@ -13,8 +13,9 @@ from hintfarm._models.sources import import_model, is_model
 from hintfarm_cli.commands import options
 from hintfarm_cli.comparison.advice import BOUNDS, DIVISORS, EFFECTS, Advice, Advisor, Effect
 from hintfarm_cli.comparison.seen_shapes import LEAST_SHARE, Proposal, propose
-from hintfarm_cli.text import plain, pluralize
+from hintfarm_cli.text import pluralize
 from hintfarm_core.errors import RequestError
+from hintfarm_core.text import plain
 from hintfarm_core.v1.report_pb2 import INPUT_FORM_PROGRAM, Report
 
 FORMAT_VERSION = 1

@@ -10,9 +10,9 @@ import click
 from hintfarm._models.sources import import_model, is_model
 from hintfarm_cli.commands import options
 from hintfarm_cli.exit_status import FAILED, USAGE_ERROR
-from hintfarm_cli.text import plain
 from hintfarm_core import limits
 from hintfarm_core.errors import RequestError
+from hintfarm_core.text import plain
 
 if TYPE_CHECKING:
     from hintfarm._request import Source

@@ -10,10 +10,11 @@ from hintfarm._models.sources import import_model, is_model
 from hintfarm_cli.commands import options, run_options
 from hintfarm_cli.commands.compile import checked_source, failure_status, read_source
 from hintfarm_cli.exit_status import FAILED
-from hintfarm_cli.text import plain, pluralize
+from hintfarm_cli.text import pluralize
 from hintfarm_core.comparison.formatting import duration
 from hintfarm_core.errors import RequestError
 from hintfarm_core.targets import LOCAL
+from hintfarm_core.text import plain
 from hintfarm_runtime.errors import CrashError
 from hintfarm_runtime.job import run_function
 from hintfarm_runtime.settings import CallOutcome, Execution, Invocation

@@ -5,7 +5,7 @@ import json
 import click
 
 from hintfarm_cli.commands import options
-from hintfarm_cli.text import plain
+from hintfarm_core.text import plain
 
 
 @click.command("targets")

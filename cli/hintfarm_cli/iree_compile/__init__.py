@@ -14,10 +14,10 @@ from hintfarm_cli.iree_compile.command_line import Job, expand, for_local_compil
 from hintfarm_cli.iree_compile.outputs import MAIN, write_outputs
 from hintfarm_cli.terminal import summary
 from hintfarm_cli.terminal.diagnostics import failure_lines
-from hintfarm_cli.text import plain
 from hintfarm_core import limits
 from hintfarm_core.errors import Error, RequestError
 from hintfarm_core.output_flags import last_phase
+from hintfarm_core.text import plain
 from hintfarm_core.v1 import compile_pb2
 
 _NAME = "hintfarm-iree-compile"

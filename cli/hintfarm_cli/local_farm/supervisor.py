@@ -18,10 +18,9 @@ from typing import NamedTuple
 
 from hintfarm._local_farm.directory import FarmDirectory
 from hintfarm._local_farm.launcher import find_redis
-from hintfarm_cli.text import parse_size
 from hintfarm_core.errors import RequestError, UnavailableError
+from hintfarm_core.sizes import parse_size
 
-# Room for a source of the largest size, its module, and the forms between them.
 DEFAULT_CACHE_SIZE = "2GiB"
 
 _START_SECONDS = 120
@@ -196,7 +195,8 @@ class Supervisor:
             if os.getppid() != supervisor:
                 os._exit(1)
 
-        environment = {**os.environ, **self._config.settings}
+        environment = {"HINTFARM_BLOB_STORE": str(self._directory.folder / "blobs"), **os.environ}
+        environment |= self._config.settings
         environment.pop("HINTFARM_CACHE_REDIS", None)
         child.starts.append(time.monotonic())
         child.process = subprocess.Popen(

@@ -9,7 +9,8 @@ from datetime import timedelta
 
 from hintfarm._build.outputs import Output, Status
 from hintfarm_cli.terminal.diagnostics import failure_lines
-from hintfarm_cli.text import plain, pluralize
+from hintfarm_cli.text import pluralize
+from hintfarm_core.text import plain
 
 # One mistake can fail thousands of outputs. The later ones get a line each.
 _FAILURES_IN_FULL = 10

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Sequence
 from typing import Self
 
-from hintfarm_cli.text import plain
+from hintfarm_core.text import plain
 from hintfarm_core.v1.farm_pb2 import STATE_DONE, STATE_FAILED, STATE_RUNNING, Progress
 
 # A cache hit is over before this, and so never loads rich.

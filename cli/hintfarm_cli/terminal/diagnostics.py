@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from hintfarm._models.sources import is_model
-from hintfarm_cli.text import plain
+from hintfarm_core.text import plain
 from hintfarm_core.v1.compile_pb2 import Failure
 from hintfarm_core.v1.report_pb2 import SEVERITY_NOTE, SEVERITY_WARNING
 

@@ -10,7 +10,8 @@ import click
 
 from hintfarm._results import Response, Result
 from hintfarm_cli.terminal import labels
-from hintfarm_cli.text import plain, pluralize
+from hintfarm_cli.text import pluralize
+from hintfarm_core.text import plain
 from hintfarm_core.v1.kernel_report_pb2 import HINT_FATE_DROPPED, KernelReport
 from hintfarm_core.v1.report_pb2 import Report
 

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from hintfarm_cli.text import plain
+from hintfarm_core.text import plain
 
 # In a file or a pipe a row stays on one line, for grep.
 _UNWRAPPED = 10_000

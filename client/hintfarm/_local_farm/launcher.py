@@ -19,7 +19,7 @@ _SERVER_PACKAGES = ("hintfarm_gateway", "hintfarm_pipelines", "hintfarm_store", 
 _SETTINGS = tuple(
     f"HINTFARM_{name}"
     for name in (
-        *("CACHE_SIZE", "DEFAULT_TIMEOUT", "EXIT_WHEN_IDLE", "LOG_LEVEL"),
+        *("BLOB_STORE_SIZE", "CACHE_SIZE", "DEFAULT_TIMEOUT", "EXIT_WHEN_IDLE", "LOG_LEVEL"),
         *("MAX_TIMEOUT", "MEMORY_LIMIT", "OUTPUT_LIMIT", "SLOTS"),
     )
 )

@@ -26,31 +26,31 @@ from hintfarm_core.v1 import blob_pb2 as hintfarm_dot_v1_dot_blob__pb2
 from hintfarm_core.v1 import report_pb2 as hintfarm_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19hintfarm/v1/compile.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\x1a\x18hintfarm/v1/report.proto\"\xbf\x01\n\x0e\x43ompileOptions\x12\r\n\x05hints\x18\x01 \x03(\t\x12\x10\n\x08pipeline\x18\x02 \x01(\t\x12\r\n\x05\x66lags\x18\x03 \x03(\t\x12)\n\x0btuning_spec\x18\x04 \x01(\x0b\x32\x14.hintfarm.v1.Content\x12\x18\n\x10\x63ompiler_version\x18\x05 \x01(\t\x12\x11\n\tno_guards\x18\x06 \x01(\x08\x12\x15\n\rintermediates\x18\x07 \x01(\x08\x12\x0e\n\x06prefer\x18\x08 \x03(\t\"\xe7\x01\n\x0e\x43ompileRequest\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.hintfarm.v1.Content\x12\x0f\n\x07targets\x18\x02 \x03(\t\x12,\n\x07options\x18\x03 \x01(\x0b\x32\x1b.hintfarm.v1.CompileOptions\x12\x17\n\x0ftimeout_seconds\x18\x04 \x01(\x01\x12\'\n\x08priority\x18\x05 \x01(\x0e\x32\x15.hintfarm.v1.Priority\x12\x12\n\nskip_cache\x18\x06 \x01(\x08\x12\x1a\n\x12omit_artifact_data\x18\x07 \x01(\x08\"=\n\x0f\x43ompileResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.hintfarm.v1.TargetResult\"\x9b\x02\n\x0cTargetResult\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61\x63hed\x18\x02 \x01(\x08\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.hintfarm.v1.Failure\x12(\n\tartifacts\x18\x04 \x03(\x0b\x32\x15.hintfarm.v1.Artifact\x12*\n\x07kernels\x18\x05 \x03(\x0b\x32\x19.hintfarm.v1.KernelResult\x12#\n\x06report\x18\x06 \x01(\x0b\x32\x13.hintfarm.v1.Report\x12\"\n\x03key\x18\x07 \x01(\x0b\x32\x15.hintfarm.v1.CacheKey\x12%\n\x08\x64\x65tached\x18\x08 \x01(\x0b\x32\x13.hintfarm.v1.Digest\"`\n\x0cKernelResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61\x63hed\x18\x02 \x01(\x08\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.hintfarm.v1.Failure\x12\x0b\n\x03key\x18\x04 \x01(\t\"?\n\x08\x43\x61\x63heKey\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12#\n\x05parts\x18\x02 \x03(\x0b\x32\x14.hintfarm.v1.KeyPart\"&\n\x07KeyPart\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\xa5\x01\n\x07\x46\x61ilure\x12&\n\x04kind\x18\x01 \x01(\x0e\x32\x18.hintfarm.v1.FailureKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12,\n\x0b\x64iagnostics\x18\x03 \x03(\x0b\x32\x17.hintfarm.v1.Diagnostic\x12\x0e\n\x06kernel\x18\x04 \x01(\t\x12\x11\n\treproduce\x18\x05 \x01(\t\x12\x10\n\x08\x62\x61\x64_flag\x18\x06 \x01(\x08*R\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x18\n\x14PRIORITY_INTERACTIVE\x10\x01\x12\x12\n\x0ePRIORITY_BATCH\x10\x02*\xf0\x02\n\x0b\x46\x61ilureKind\x12\x1c\n\x18\x46\x41ILURE_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46\x41ILURE_KIND_PARSE\x10\x01\x12\x15\n\x11\x46\x41ILURE_KIND_HINT\x10\x02\x12\x18\n\x14\x46\x41ILURE_KIND_COMPILE\x10\x03\x12\x1f\n\x1b\x46\x41ILURE_KIND_TIED_TO_TARGET\x10\x04\x12\x1a\n\x16\x46\x41ILURE_KIND_FORBIDDEN\x10\x05\x12\x16\n\x12\x46\x41ILURE_KIND_CRASH\x10\x06\x12\x18\n\x14\x46\x41ILURE_KIND_TIMEOUT\x10\x07\x12\x17\n\x13\x46\x41ILURE_KIND_MEMORY\x10\x08\x12\x1d\n\x19\x46\x41ILURE_KIND_OUTPUT_LIMIT\x10\t\x12\x1c\n\x18\x46\x41ILURE_KIND_WORKER_LOST\x10\n\x12\x1a\n\x16\x46\x41ILURE_KIND_CANCELLED\x10\x0b\x12\x19\n\x15\x46\x41ILURE_KIND_INTERNAL\x10\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19hintfarm/v1/compile.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\x1a\x18hintfarm/v1/report.proto\"\xbf\x01\n\x0e\x43ompileOptions\x12\r\n\x05hints\x18\x01 \x03(\t\x12\x10\n\x08pipeline\x18\x02 \x01(\t\x12\r\n\x05\x66lags\x18\x03 \x03(\t\x12)\n\x0btuning_spec\x18\x04 \x01(\x0b\x32\x14.hintfarm.v1.Content\x12\x18\n\x10\x63ompiler_version\x18\x05 \x01(\t\x12\x11\n\tno_guards\x18\x06 \x01(\x08\x12\x15\n\rintermediates\x18\x07 \x01(\x08\x12\x0e\n\x06prefer\x18\x08 \x03(\t\"\x86\x02\n\x0e\x43ompileRequest\x12$\n\x06source\x18\x01 \x01(\x0b\x32\x14.hintfarm.v1.Content\x12\x0f\n\x07targets\x18\x02 \x03(\t\x12,\n\x07options\x18\x03 \x01(\x0b\x32\x1b.hintfarm.v1.CompileOptions\x12\x17\n\x0ftimeout_seconds\x18\x04 \x01(\x01\x12\'\n\x08priority\x18\x05 \x01(\x0e\x32\x15.hintfarm.v1.Priority\x12\x12\n\nskip_cache\x18\x06 \x01(\x08\x12\x1a\n\x12omit_artifact_data\x18\x07 \x01(\x08\x12\x0c\n\x04name\x18\x08 \x01(\t\x12\x0f\n\x07\x65xplain\x18\t \x01(\x08\"=\n\x0f\x43ompileResponse\x12*\n\x07results\x18\x01 \x03(\x0b\x32\x19.hintfarm.v1.TargetResult\"\xc8\x02\n\x0cTargetResult\x12\x0e\n\x06target\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61\x63hed\x18\x02 \x01(\x08\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.hintfarm.v1.Failure\x12(\n\tartifacts\x18\x04 \x03(\x0b\x32\x15.hintfarm.v1.Artifact\x12*\n\x07kernels\x18\x05 \x03(\x0b\x32\x19.hintfarm.v1.KernelResult\x12#\n\x06report\x18\x06 \x01(\x0b\x32\x13.hintfarm.v1.Report\x12\"\n\x03key\x18\x07 \x01(\x0b\x32\x15.hintfarm.v1.CacheKey\x12%\n\x08\x64\x65tached\x18\x08 \x01(\x0b\x32\x13.hintfarm.v1.Digest\x12+\n\x0cprevious_key\x18\t \x01(\x0b\x32\x15.hintfarm.v1.CacheKey\"`\n\x0cKernelResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x63\x61\x63hed\x18\x02 \x01(\x08\x12%\n\x07\x66\x61ilure\x18\x03 \x01(\x0b\x32\x14.hintfarm.v1.Failure\x12\x0b\n\x03key\x18\x04 \x01(\t\"?\n\x08\x43\x61\x63heKey\x12\x0e\n\x06sha256\x18\x01 \x01(\t\x12#\n\x05parts\x18\x02 \x03(\x0b\x32\x14.hintfarm.v1.KeyPart\"&\n\x07KeyPart\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t\"\xa5\x01\n\x07\x46\x61ilure\x12&\n\x04kind\x18\x01 \x01(\x0e\x32\x18.hintfarm.v1.FailureKind\x12\x0f\n\x07message\x18\x02 \x01(\t\x12,\n\x0b\x64iagnostics\x18\x03 \x03(\x0b\x32\x17.hintfarm.v1.Diagnostic\x12\x0e\n\x06kernel\x18\x04 \x01(\t\x12\x11\n\treproduce\x18\x05 \x01(\t\x12\x10\n\x08\x62\x61\x64_flag\x18\x06 \x01(\x08*R\n\x08Priority\x12\x18\n\x14PRIORITY_UNSPECIFIED\x10\x00\x12\x18\n\x14PRIORITY_INTERACTIVE\x10\x01\x12\x12\n\x0ePRIORITY_BATCH\x10\x02*\xf0\x02\n\x0b\x46\x61ilureKind\x12\x1c\n\x18\x46\x41ILURE_KIND_UNSPECIFIED\x10\x00\x12\x16\n\x12\x46\x41ILURE_KIND_PARSE\x10\x01\x12\x15\n\x11\x46\x41ILURE_KIND_HINT\x10\x02\x12\x18\n\x14\x46\x41ILURE_KIND_COMPILE\x10\x03\x12\x1f\n\x1b\x46\x41ILURE_KIND_TIED_TO_TARGET\x10\x04\x12\x1a\n\x16\x46\x41ILURE_KIND_FORBIDDEN\x10\x05\x12\x16\n\x12\x46\x41ILURE_KIND_CRASH\x10\x06\x12\x18\n\x14\x46\x41ILURE_KIND_TIMEOUT\x10\x07\x12\x17\n\x13\x46\x41ILURE_KIND_MEMORY\x10\x08\x12\x1d\n\x19\x46\x41ILURE_KIND_OUTPUT_LIMIT\x10\t\x12\x1c\n\x18\x46\x41ILURE_KIND_WORKER_LOST\x10\n\x12\x1a\n\x16\x46\x41ILURE_KIND_CANCELLED\x10\x0b\x12\x19\n\x15\x46\x41ILURE_KIND_INTERNAL\x10\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hintfarm.v1.compile_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PRIORITY']._serialized_start=1240
-  _globals['_PRIORITY']._serialized_end=1322
-  _globals['_FAILUREKIND']._serialized_start=1325
-  _globals['_FAILUREKIND']._serialized_end=1693
+  _globals['_PRIORITY']._serialized_start=1316
+  _globals['_PRIORITY']._serialized_end=1398
+  _globals['_FAILUREKIND']._serialized_start=1401
+  _globals['_FAILUREKIND']._serialized_end=1769
   _globals['_COMPILEOPTIONS']._serialized_start=93
   _globals['_COMPILEOPTIONS']._serialized_end=284
   _globals['_COMPILEREQUEST']._serialized_start=287
-  _globals['_COMPILEREQUEST']._serialized_end=518
-  _globals['_COMPILERESPONSE']._serialized_start=520
-  _globals['_COMPILERESPONSE']._serialized_end=581
-  _globals['_TARGETRESULT']._serialized_start=584
-  _globals['_TARGETRESULT']._serialized_end=867
-  _globals['_KERNELRESULT']._serialized_start=869
-  _globals['_KERNELRESULT']._serialized_end=965
-  _globals['_CACHEKEY']._serialized_start=967
-  _globals['_CACHEKEY']._serialized_end=1030
-  _globals['_KEYPART']._serialized_start=1032
-  _globals['_KEYPART']._serialized_end=1070
-  _globals['_FAILURE']._serialized_start=1073
-  _globals['_FAILURE']._serialized_end=1238
+  _globals['_COMPILEREQUEST']._serialized_end=549
+  _globals['_COMPILERESPONSE']._serialized_start=551
+  _globals['_COMPILERESPONSE']._serialized_end=612
+  _globals['_TARGETRESULT']._serialized_start=615
+  _globals['_TARGETRESULT']._serialized_end=943
+  _globals['_KERNELRESULT']._serialized_start=945
+  _globals['_KERNELRESULT']._serialized_end=1041
+  _globals['_CACHEKEY']._serialized_start=1043
+  _globals['_CACHEKEY']._serialized_end=1106
+  _globals['_KEYPART']._serialized_start=1108
+  _globals['_KEYPART']._serialized_end=1146
+  _globals['_FAILURE']._serialized_start=1149
+  _globals['_FAILURE']._serialized_end=1314
 # @@protoc_insertion_point(module_scope)

@@ -186,6 +186,8 @@ class CompileRequest(_message.Message):
     PRIORITY_FIELD_NUMBER: _builtins.int
     SKIP_CACHE_FIELD_NUMBER: _builtins.int
     OMIT_ARTIFACT_DATA_FIELD_NUMBER: _builtins.int
+    NAME_FIELD_NUMBER: _builtins.int
+    EXPLAIN_FIELD_NUMBER: _builtins.int
     timeout_seconds: _builtins.float
     """The longest that any one step (front end, kernel, link) may run. Time in the queue does not
     count: the call's deadline bounds that. 0 means the farm's default.
@@ -195,6 +197,10 @@ class CompileRequest(_message.Message):
     """Compiles afresh, kernels included, and replaces what the cache held."""
     omit_artifact_data: _builtins.bool
     """Leaves out `Artifact.data`, for a caller that needs only reports and digests."""
+    name: _builtins.str
+    """What to call the source in the list of jobs, such as its path. Not part of the key."""
+    explain: _builtins.bool
+    """Asks for `TargetResult.previous_key`."""
     @_builtins.property
     def source(self) -> _blob_pb2.Content:
         """A program (linalg, torch, ONNX-in-torch, StableHLO, TOSA) or a dispatch (`hal.executable`,
@@ -217,10 +223,12 @@ class CompileRequest(_message.Message):
         priority: Global___Priority.ValueType = ...,
         skip_cache: _builtins.bool = ...,
         omit_artifact_data: _builtins.bool = ...,
+        name: _builtins.str = ...,
+        explain: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["options", b"options", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["omit_artifact_data", b"omit_artifact_data", "options", b"options", "priority", b"priority", "skip_cache", b"skip_cache", "source", b"source", "targets", b"targets", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["explain", b"explain", "name", b"name", "omit_artifact_data", b"omit_artifact_data", "options", b"options", "priority", b"priority", "skip_cache", b"skip_cache", "source", b"source", "targets", b"targets", "timeout_seconds", b"timeout_seconds"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -264,6 +272,7 @@ class TargetResult(_message.Message):
     REPORT_FIELD_NUMBER: _builtins.int
     KEY_FIELD_NUMBER: _builtins.int
     DETACHED_FIELD_NUMBER: _builtins.int
+    PREVIOUS_KEY_FIELD_NUMBER: _builtins.int
     target: _builtins.str
     """The target's name in lower case."""
     cached: _builtins.bool
@@ -290,6 +299,12 @@ class TargetResult(_message.Message):
         in: Download this blob, which is the serialised TargetResult.
         """
 
+    @_builtins.property
+    def previous_key(self) -> Global___CacheKey:
+        """After a miss, if the request set `explain`: the key of the tenant's last request for this target and a
+        source of this name, or without a name for these bytes. It is kept for a week.
+        """
+
     def __init__(
         self,
         *,
@@ -301,10 +316,11 @@ class TargetResult(_message.Message):
         report: _report_pb2.Report | None = ...,
         key: Global___CacheKey | None = ...,
         detached: _blob_pb2.Digest | None = ...,
+        previous_key: Global___CacheKey | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["detached", b"detached", "failure", b"failure", "key", b"key", "report", b"report"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["detached", b"detached", "failure", b"failure", "key", b"key", "previous_key", b"previous_key", "report", b"report"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifacts", b"artifacts", "cached", b"cached", "detached", b"detached", "failure", b"failure", "kernels", b"kernels", "key", b"key", "report", b"report", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifacts", b"artifacts", "cached", b"cached", "detached", b"detached", "failure", b"failure", "kernels", b"kernels", "key", b"key", "previous_key", b"previous_key", "report", b"report", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -25,46 +25,48 @@ _sym_db = _symbol_database.Default()
 from hintfarm_core.v1 import blob_pb2 as hintfarm_dot_v1_dot_blob__pb2
 from hintfarm_core.v1 import compare_pb2 as hintfarm_dot_v1_dot_compare__pb2
 from hintfarm_core.v1 import compile_pb2 as hintfarm_dot_v1_dot_compile__pb2
+from hintfarm_core.v1 import jobs_pb2 as hintfarm_dot_v1_dot_jobs__pb2
+from hintfarm_core.v1 import pins_pb2 as hintfarm_dot_v1_dot_pins__pb2
 from hintfarm_core.v1 import status_pb2 as hintfarm_dot_v1_dot_status__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16hintfarm/v1/farm.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\x1a\x19hintfarm/v1/compare.proto\x1a\x19hintfarm/v1/compile.proto\x1a\x18hintfarm/v1/status.proto\"T\n\rSubmitRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.hintfarm.v1.CompileRequest\x12\x15\n\rneeds_watcher\x18\x02 \x01(\x08\"\x1c\n\x0eSubmitResponse\x12\n\n\x02id\x18\x01 \x01(\t\"\x1a\n\x0cWatchRequest\x12\n\n\x02id\x18\x01 \x01(\t\"u\n\rWatchResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.hintfarm.v1.ProgressH\x00\x12\x30\n\x08response\x18\x02 \x01(\x0b\x32\x1c.hintfarm.v1.CompileResponseH\x00\x42\x07\n\x05\x65vent\"\x96\x01\n\x08Progress\x12\x0e\n\x06target\x18\x01 \x01(\t\x12!\n\x05state\x18\x02 \x01(\x0e\x32\x12.hintfarm.v1.State\x12\x15\n\rkernels_total\x18\x03 \x01(\r\x12\x14\n\x0ckernels_done\x18\x04 \x01(\r\x12*\n\x07kernels\x18\x05 \x03(\x0b\x32\x19.hintfarm.v1.KernelResult\"\x1b\n\rCancelRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x10\n\x0e\x43\x61ncelResponse\"R\n\x13\x43ompileBatchRequest\x12\r\n\x05index\x18\x01 \x01(\x04\x12,\n\x07request\x18\x02 \x01(\x0b\x32\x1b.hintfarm.v1.CompileRequest\"\x8a\x01\n\x14\x43ompileBatchResponse\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x30\n\x08response\x18\x02 \x01(\x0b\x32\x1c.hintfarm.v1.CompileResponseH\x00\x12\'\n\x07refusal\x18\x03 \x01(\x0b\x32\x14.hintfarm.v1.RefusalH\x00\x42\x08\n\x06\x61nswer\"(\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x0f\n\x07message\x18\x02 \x01(\t\"B\n\rUploadRequest\x12#\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x13.hintfarm.v1.Digest\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"5\n\x0eUploadResponse\x12#\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x13.hintfarm.v1.Digest\"6\n\x0f\x44ownloadRequest\x12#\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x13.hintfarm.v1.Digest\" \n\x10\x44ownloadResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c*e\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_QUEUED\x10\x01\x12\x11\n\rSTATE_RUNNING\x10\x02\x12\x0e\n\nSTATE_DONE\x10\x03\x12\x10\n\x0cSTATE_FAILED\x10\x04\x32\xb6\x06\n\x0b\x46\x61rmService\x12\x44\n\x07\x43ompile\x12\x1b.hintfarm.v1.CompileRequest\x1a\x1c.hintfarm.v1.CompileResponse\x12\x41\n\x06Submit\x12\x1a.hintfarm.v1.SubmitRequest\x1a\x1b.hintfarm.v1.SubmitResponse\x12@\n\x05Watch\x12\x19.hintfarm.v1.WatchRequest\x1a\x1a.hintfarm.v1.WatchResponse0\x01\x12\x41\n\x06\x43\x61ncel\x12\x1a.hintfarm.v1.CancelRequest\x1a\x1b.hintfarm.v1.CancelResponse\x12W\n\x0c\x43ompileBatch\x12 .hintfarm.v1.CompileBatchRequest\x1a!.hintfarm.v1.CompileBatchResponse(\x01\x30\x01\x12\x46\n\x07\x43ompare\x12\x1b.hintfarm.v1.CompareRequest\x1a\x1c.hintfarm.v1.CompareResponse0\x01\x12\x43\n\x06Upload\x12\x1a.hintfarm.v1.UploadRequest\x1a\x1b.hintfarm.v1.UploadResponse(\x01\x12I\n\x08\x44ownload\x12\x1c.hintfarm.v1.DownloadRequest\x1a\x1d.hintfarm.v1.DownloadResponse0\x01\x12\\\n\x0fGetCapabilities\x12#.hintfarm.v1.GetCapabilitiesRequest\x1a$.hintfarm.v1.GetCapabilitiesResponse\x12J\n\tGetStatus\x12\x1d.hintfarm.v1.GetStatusRequest\x1a\x1e.hintfarm.v1.GetStatusResponse\x12>\n\x05Purge\x12\x19.hintfarm.v1.PurgeRequest\x1a\x1a.hintfarm.v1.PurgeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16hintfarm/v1/farm.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\x1a\x19hintfarm/v1/compare.proto\x1a\x19hintfarm/v1/compile.proto\x1a\x16hintfarm/v1/jobs.proto\x1a\x16hintfarm/v1/pins.proto\x1a\x18hintfarm/v1/status.proto\"T\n\rSubmitRequest\x12,\n\x07request\x18\x01 \x01(\x0b\x32\x1b.hintfarm.v1.CompileRequest\x12\x15\n\rneeds_watcher\x18\x02 \x01(\x08\"\x1c\n\x0eSubmitResponse\x12\n\n\x02id\x18\x01 \x01(\t\"\x1a\n\x0cWatchRequest\x12\n\n\x02id\x18\x01 \x01(\t\"u\n\rWatchResponse\x12)\n\x08progress\x18\x01 \x01(\x0b\x32\x15.hintfarm.v1.ProgressH\x00\x12\x30\n\x08response\x18\x02 \x01(\x0b\x32\x1c.hintfarm.v1.CompileResponseH\x00\x42\x07\n\x05\x65vent\"\x96\x01\n\x08Progress\x12\x0e\n\x06target\x18\x01 \x01(\t\x12!\n\x05state\x18\x02 \x01(\x0e\x32\x12.hintfarm.v1.State\x12\x15\n\rkernels_total\x18\x03 \x01(\r\x12\x14\n\x0ckernels_done\x18\x04 \x01(\r\x12*\n\x07kernels\x18\x05 \x03(\x0b\x32\x19.hintfarm.v1.KernelResult\"\x1b\n\rCancelRequest\x12\n\n\x02id\x18\x01 \x01(\t\"\x10\n\x0e\x43\x61ncelResponse\"R\n\x13\x43ompileBatchRequest\x12\r\n\x05index\x18\x01 \x01(\x04\x12,\n\x07request\x18\x02 \x01(\x0b\x32\x1b.hintfarm.v1.CompileRequest\"\x8a\x01\n\x14\x43ompileBatchResponse\x12\r\n\x05index\x18\x01 \x01(\x04\x12\x30\n\x08response\x18\x02 \x01(\x0b\x32\x1c.hintfarm.v1.CompileResponseH\x00\x12\'\n\x07refusal\x18\x03 \x01(\x0b\x32\x14.hintfarm.v1.RefusalH\x00\x42\x08\n\x06\x61nswer\"(\n\x07Refusal\x12\x0c\n\x04\x63ode\x18\x01 \x01(\r\x12\x0f\n\x07message\x18\x02 \x01(\t\"B\n\rUploadRequest\x12#\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x13.hintfarm.v1.Digest\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c\"5\n\x0eUploadResponse\x12#\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x13.hintfarm.v1.Digest\"6\n\x0f\x44ownloadRequest\x12#\n\x06\x64igest\x18\x01 \x01(\x0b\x32\x13.hintfarm.v1.Digest\" \n\x10\x44ownloadResponse\x12\x0c\n\x04\x64\x61ta\x18\x01 \x01(\x0c*e\n\x05State\x12\x15\n\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n\x0cSTATE_QUEUED\x10\x01\x12\x11\n\rSTATE_RUNNING\x10\x02\x12\x0e\n\nSTATE_DONE\x10\x03\x12\x10\n\x0cSTATE_FAILED\x10\x04\x32\x90\t\n\x0b\x46\x61rmService\x12\x44\n\x07\x43ompile\x12\x1b.hintfarm.v1.CompileRequest\x1a\x1c.hintfarm.v1.CompileResponse\x12\x41\n\x06Submit\x12\x1a.hintfarm.v1.SubmitRequest\x1a\x1b.hintfarm.v1.SubmitResponse\x12@\n\x05Watch\x12\x19.hintfarm.v1.WatchRequest\x1a\x1a.hintfarm.v1.WatchResponse0\x01\x12\x41\n\x06\x43\x61ncel\x12\x1a.hintfarm.v1.CancelRequest\x1a\x1b.hintfarm.v1.CancelResponse\x12W\n\x0c\x43ompileBatch\x12 .hintfarm.v1.CompileBatchRequest\x1a!.hintfarm.v1.CompileBatchResponse(\x01\x30\x01\x12\x46\n\x07\x43ompare\x12\x1b.hintfarm.v1.CompareRequest\x1a\x1c.hintfarm.v1.CompareResponse0\x01\x12\x43\n\x06Upload\x12\x1a.hintfarm.v1.UploadRequest\x1a\x1b.hintfarm.v1.UploadResponse(\x01\x12I\n\x08\x44ownload\x12\x1c.hintfarm.v1.DownloadRequest\x1a\x1d.hintfarm.v1.DownloadResponse0\x01\x12\\\n\x0fGetCapabilities\x12#.hintfarm.v1.GetCapabilitiesRequest\x1a$.hintfarm.v1.GetCapabilitiesResponse\x12J\n\tGetStatus\x12\x1d.hintfarm.v1.GetStatusRequest\x1a\x1e.hintfarm.v1.GetStatusResponse\x12>\n\x05Purge\x12\x19.hintfarm.v1.PurgeRequest\x1a\x1a.hintfarm.v1.PurgeResponse\x12G\n\x08ListJobs\x12\x1c.hintfarm.v1.ListJobsRequest\x1a\x1d.hintfarm.v1.ListJobsResponse\x12J\n\tCancelJob\x12\x1d.hintfarm.v1.CancelJobRequest\x1a\x1e.hintfarm.v1.CancelJobResponse\x12:\n\x03Pin\x12\x17.hintfarm.v1.PinRequest\x1a\x18.hintfarm.v1.PinResponse(\x01\x12>\n\x05Unpin\x12\x19.hintfarm.v1.UnpinRequest\x1a\x1a.hintfarm.v1.UnpinResponse\x12G\n\x08ListPins\x12\x1c.hintfarm.v1.ListPinsRequest\x1a\x1d.hintfarm.v1.ListPinsResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hintfarm.v1.farm_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STATE']._serialized_start=1086
-  _globals['_STATE']._serialized_end=1187
-  _globals['_SUBMITREQUEST']._serialized_start=143
-  _globals['_SUBMITREQUEST']._serialized_end=227
-  _globals['_SUBMITRESPONSE']._serialized_start=229
-  _globals['_SUBMITRESPONSE']._serialized_end=257
-  _globals['_WATCHREQUEST']._serialized_start=259
-  _globals['_WATCHREQUEST']._serialized_end=285
-  _globals['_WATCHRESPONSE']._serialized_start=287
-  _globals['_WATCHRESPONSE']._serialized_end=404
-  _globals['_PROGRESS']._serialized_start=407
-  _globals['_PROGRESS']._serialized_end=557
-  _globals['_CANCELREQUEST']._serialized_start=559
-  _globals['_CANCELREQUEST']._serialized_end=586
-  _globals['_CANCELRESPONSE']._serialized_start=588
-  _globals['_CANCELRESPONSE']._serialized_end=604
-  _globals['_COMPILEBATCHREQUEST']._serialized_start=606
-  _globals['_COMPILEBATCHREQUEST']._serialized_end=688
-  _globals['_COMPILEBATCHRESPONSE']._serialized_start=691
-  _globals['_COMPILEBATCHRESPONSE']._serialized_end=829
-  _globals['_REFUSAL']._serialized_start=831
-  _globals['_REFUSAL']._serialized_end=871
-  _globals['_UPLOADREQUEST']._serialized_start=873
-  _globals['_UPLOADREQUEST']._serialized_end=939
-  _globals['_UPLOADRESPONSE']._serialized_start=941
-  _globals['_UPLOADRESPONSE']._serialized_end=994
-  _globals['_DOWNLOADREQUEST']._serialized_start=996
-  _globals['_DOWNLOADREQUEST']._serialized_end=1050
-  _globals['_DOWNLOADRESPONSE']._serialized_start=1052
-  _globals['_DOWNLOADRESPONSE']._serialized_end=1084
-  _globals['_FARMSERVICE']._serialized_start=1190
-  _globals['_FARMSERVICE']._serialized_end=2012
+  _globals['_STATE']._serialized_start=1134
+  _globals['_STATE']._serialized_end=1235
+  _globals['_SUBMITREQUEST']._serialized_start=191
+  _globals['_SUBMITREQUEST']._serialized_end=275
+  _globals['_SUBMITRESPONSE']._serialized_start=277
+  _globals['_SUBMITRESPONSE']._serialized_end=305
+  _globals['_WATCHREQUEST']._serialized_start=307
+  _globals['_WATCHREQUEST']._serialized_end=333
+  _globals['_WATCHRESPONSE']._serialized_start=335
+  _globals['_WATCHRESPONSE']._serialized_end=452
+  _globals['_PROGRESS']._serialized_start=455
+  _globals['_PROGRESS']._serialized_end=605
+  _globals['_CANCELREQUEST']._serialized_start=607
+  _globals['_CANCELREQUEST']._serialized_end=634
+  _globals['_CANCELRESPONSE']._serialized_start=636
+  _globals['_CANCELRESPONSE']._serialized_end=652
+  _globals['_COMPILEBATCHREQUEST']._serialized_start=654
+  _globals['_COMPILEBATCHREQUEST']._serialized_end=736
+  _globals['_COMPILEBATCHRESPONSE']._serialized_start=739
+  _globals['_COMPILEBATCHRESPONSE']._serialized_end=877
+  _globals['_REFUSAL']._serialized_start=879
+  _globals['_REFUSAL']._serialized_end=919
+  _globals['_UPLOADREQUEST']._serialized_start=921
+  _globals['_UPLOADREQUEST']._serialized_end=987
+  _globals['_UPLOADRESPONSE']._serialized_start=989
+  _globals['_UPLOADRESPONSE']._serialized_end=1042
+  _globals['_DOWNLOADREQUEST']._serialized_start=1044
+  _globals['_DOWNLOADREQUEST']._serialized_end=1098
+  _globals['_DOWNLOADRESPONSE']._serialized_start=1100
+  _globals['_DOWNLOADRESPONSE']._serialized_end=1132
+  _globals['_FARMSERVICE']._serialized_start=1238
+  _globals['_FARMSERVICE']._serialized_end=2406
 # @@protoc_insertion_point(module_scope)

@@ -6,6 +6,8 @@ import warnings
 from hintfarm_core.v1 import compare_pb2 as hintfarm_dot_v1_dot_compare__pb2
 from hintfarm_core.v1 import compile_pb2 as hintfarm_dot_v1_dot_compile__pb2
 from hintfarm_core.v1 import farm_pb2 as hintfarm_dot_v1_dot_farm__pb2
+from hintfarm_core.v1 import jobs_pb2 as hintfarm_dot_v1_dot_jobs__pb2
+from hintfarm_core.v1 import pins_pb2 as hintfarm_dot_v1_dot_pins__pb2
 from hintfarm_core.v1 import status_pb2 as hintfarm_dot_v1_dot_status__pb2
 
 GRPC_GENERATED_VERSION = '1.86.0'
@@ -35,12 +37,14 @@ class FarmServiceStub:
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-    UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
-    yet. Call again; work that was under way waits a few seconds for its caller to return.
+    UNAVAILABLE: the gateway is stopping or cannot use Redis or the blob store, or no worker can take
+    jobs. Call again; work that was under way waits a few seconds for its caller to return.
     UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
     RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
     the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
     content with Upload.
+
+    A status from a gateway has the trailer `hintfarm-gateway`, and one from a proxy does not.
 
     No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
@@ -106,6 +110,31 @@ class FarmServiceStub:
                 request_serializer=hintfarm_dot_v1_dot_status__pb2.PurgeRequest.SerializeToString,
                 response_deserializer=hintfarm_dot_v1_dot_status__pb2.PurgeResponse.FromString,
                 _registered_method=True)
+        self.ListJobs = channel.unary_unary(
+                '/hintfarm.v1.FarmService/ListJobs',
+                request_serializer=hintfarm_dot_v1_dot_jobs__pb2.ListJobsRequest.SerializeToString,
+                response_deserializer=hintfarm_dot_v1_dot_jobs__pb2.ListJobsResponse.FromString,
+                _registered_method=True)
+        self.CancelJob = channel.unary_unary(
+                '/hintfarm.v1.FarmService/CancelJob',
+                request_serializer=hintfarm_dot_v1_dot_jobs__pb2.CancelJobRequest.SerializeToString,
+                response_deserializer=hintfarm_dot_v1_dot_jobs__pb2.CancelJobResponse.FromString,
+                _registered_method=True)
+        self.Pin = channel.stream_unary(
+                '/hintfarm.v1.FarmService/Pin',
+                request_serializer=hintfarm_dot_v1_dot_pins__pb2.PinRequest.SerializeToString,
+                response_deserializer=hintfarm_dot_v1_dot_pins__pb2.PinResponse.FromString,
+                _registered_method=True)
+        self.Unpin = channel.unary_unary(
+                '/hintfarm.v1.FarmService/Unpin',
+                request_serializer=hintfarm_dot_v1_dot_pins__pb2.UnpinRequest.SerializeToString,
+                response_deserializer=hintfarm_dot_v1_dot_pins__pb2.UnpinResponse.FromString,
+                _registered_method=True)
+        self.ListPins = channel.unary_unary(
+                '/hintfarm.v1.FarmService/ListPins',
+                request_serializer=hintfarm_dot_v1_dot_pins__pb2.ListPinsRequest.SerializeToString,
+                response_deserializer=hintfarm_dot_v1_dot_pins__pb2.ListPinsResponse.FromString,
+                _registered_method=True)
 
 
 class FarmServiceServicer:
@@ -115,12 +144,14 @@ class FarmServiceServicer:
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-    UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
-    yet. Call again; work that was under way waits a few seconds for its caller to return.
+    UNAVAILABLE: the gateway is stopping or cannot use Redis or the blob store, or no worker can take
+    jobs. Call again; work that was under way waits a few seconds for its caller to return.
     UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
     RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
     the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
     content with Upload.
+
+    A status from a gateway has the trailer `hintfarm-gateway`, and one from a proxy does not.
 
     No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
@@ -186,10 +217,10 @@ class FarmServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Upload(self, request_iterator, context):
-        """Stores a source or a tuning spec under its digest, for an hour or until Redis needs the room.
+        """Stores a source or a tuning spec under its digest, for an hour or until the room is needed.
 
-        INVALID_ARGUMENT: the size is 0, passes `Limits.source_bytes` or would fill half of Redis's
-        memory, or the bytes do not match the digest.
+        INVALID_ARGUMENT: the size is 0 or passes `Limits.source_bytes`, the bytes do not match the
+        digest, or the farm has no blob store and they would fill half of Redis's memory.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -223,6 +254,49 @@ class FarmServiceServicer:
 
         INVALID_ARGUMENT: neither or both of `keys` and `all`, a malformed key, or over 10,000 keys.
         PERMISSION_DENIED: the caller named another tenant and is not an operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListJobs(self, request, context):
+        """Lists the jobs that run or wait.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CancelJob(self, request, context):
+        """Ends a job with FAILURE_KIND_CANCELLED for everyone who waits for it, and the jobs that only it needs.
+
+        NOT_FOUND: the job has ended, or is another tenant's and the caller is no operator.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Pin(self, request_iterator, context):
+        """Keeps blobs for Download until they are unpinned, whatever is evicted or purged. It replaces the
+        tenant's pin of the same name.
+
+        INVALID_ARGUMENT: a malformed name or digest, more than 1,000,000 digests, pins that would pass the
+        blob store's size, or a farm with no blob store.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Unpin(self, request, context):
+        """Removes a pin. Its blobs are then collected like any others.
+
+        NOT_FOUND: the tenant has no such pin.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPins(self, request, context):
+        """Lists the tenant's pins.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -286,6 +360,31 @@ def add_FarmServiceServicer_to_server(servicer, server):
                     request_deserializer=hintfarm_dot_v1_dot_status__pb2.PurgeRequest.FromString,
                     response_serializer=hintfarm_dot_v1_dot_status__pb2.PurgeResponse.SerializeToString,
             ),
+            'ListJobs': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListJobs,
+                    request_deserializer=hintfarm_dot_v1_dot_jobs__pb2.ListJobsRequest.FromString,
+                    response_serializer=hintfarm_dot_v1_dot_jobs__pb2.ListJobsResponse.SerializeToString,
+            ),
+            'CancelJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.CancelJob,
+                    request_deserializer=hintfarm_dot_v1_dot_jobs__pb2.CancelJobRequest.FromString,
+                    response_serializer=hintfarm_dot_v1_dot_jobs__pb2.CancelJobResponse.SerializeToString,
+            ),
+            'Pin': grpc.stream_unary_rpc_method_handler(
+                    servicer.Pin,
+                    request_deserializer=hintfarm_dot_v1_dot_pins__pb2.PinRequest.FromString,
+                    response_serializer=hintfarm_dot_v1_dot_pins__pb2.PinResponse.SerializeToString,
+            ),
+            'Unpin': grpc.unary_unary_rpc_method_handler(
+                    servicer.Unpin,
+                    request_deserializer=hintfarm_dot_v1_dot_pins__pb2.UnpinRequest.FromString,
+                    response_serializer=hintfarm_dot_v1_dot_pins__pb2.UnpinResponse.SerializeToString,
+            ),
+            'ListPins': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListPins,
+                    request_deserializer=hintfarm_dot_v1_dot_pins__pb2.ListPinsRequest.FromString,
+                    response_serializer=hintfarm_dot_v1_dot_pins__pb2.ListPinsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'hintfarm.v1.FarmService', rpc_method_handlers)
@@ -301,12 +400,14 @@ class FarmService:
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-    UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
-    yet. Call again; work that was under way waits a few seconds for its caller to return.
+    UNAVAILABLE: the gateway is stopping or cannot use Redis or the blob store, or no worker can take
+    jobs. Call again; work that was under way waits a few seconds for its caller to return.
     UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
     RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
     the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
     content with Upload.
+
+    A status from a gateway has the trailer `hintfarm-gateway`, and one from a proxy does not.
 
     No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
@@ -598,6 +699,141 @@ class FarmService:
             '/hintfarm.v1.FarmService/Purge',
             hintfarm_dot_v1_dot_status__pb2.PurgeRequest.SerializeToString,
             hintfarm_dot_v1_dot_status__pb2.PurgeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListJobs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hintfarm.v1.FarmService/ListJobs',
+            hintfarm_dot_v1_dot_jobs__pb2.ListJobsRequest.SerializeToString,
+            hintfarm_dot_v1_dot_jobs__pb2.ListJobsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def CancelJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hintfarm.v1.FarmService/CancelJob',
+            hintfarm_dot_v1_dot_jobs__pb2.CancelJobRequest.SerializeToString,
+            hintfarm_dot_v1_dot_jobs__pb2.CancelJobResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Pin(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/hintfarm.v1.FarmService/Pin',
+            hintfarm_dot_v1_dot_pins__pb2.PinRequest.SerializeToString,
+            hintfarm_dot_v1_dot_pins__pb2.PinResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Unpin(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hintfarm.v1.FarmService/Unpin',
+            hintfarm_dot_v1_dot_pins__pb2.UnpinRequest.SerializeToString,
+            hintfarm_dot_v1_dot_pins__pb2.UnpinResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListPins(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hintfarm.v1.FarmService/ListPins',
+            hintfarm_dot_v1_dot_pins__pb2.ListPinsRequest.SerializeToString,
+            hintfarm_dot_v1_dot_pins__pb2.ListPinsResponse.FromString,
             options,
             channel_credentials,
             insecure,

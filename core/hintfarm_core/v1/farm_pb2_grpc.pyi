@@ -8,6 +8,8 @@ from grpc import aio as _aio
 from hintfarm_core.v1 import compare_pb2 as _compare_pb2
 from hintfarm_core.v1 import compile_pb2 as _compile_pb2
 from hintfarm_core.v1 import farm_pb2 as _farm_pb2
+from hintfarm_core.v1 import jobs_pb2 as _jobs_pb2
+from hintfarm_core.v1 import pins_pb2 as _pins_pb2
 from hintfarm_core.v1 import status_pb2 as _status_pb2
 import abc as _abc_1
 import grpc as _grpc
@@ -36,12 +38,14 @@ class FarmServiceStub:
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-      UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
-        yet. Call again; work that was under way waits a few seconds for its caller to return.
+      UNAVAILABLE: the gateway is stopping or cannot use Redis or the blob store, or no worker can take
+        jobs. Call again; work that was under way waits a few seconds for its caller to return.
       UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
       RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
         the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
         content with Upload.
+
+    A status from a gateway has the trailer `hintfarm-gateway`, and one from a proxy does not.
 
     No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
@@ -87,10 +91,10 @@ class FarmServiceStub:
     Compile refuses.
     """
     Upload: _grpc.StreamUnaryMultiCallable[_farm_pb2.UploadRequest, _farm_pb2.UploadResponse]
-    """Stores a source or a tuning spec under its digest, for an hour or until Redis needs the room.
+    """Stores a source or a tuning spec under its digest, for an hour or until the room is needed.
 
-      INVALID_ARGUMENT: the size is 0, passes `Limits.source_bytes` or would fill half of Redis's
-        memory, or the bytes do not match the digest.
+      INVALID_ARGUMENT: the size is 0 or passes `Limits.source_bytes`, the bytes do not match the
+        digest, or the farm has no blob store and they would fill half of Redis's memory.
     """
     Download: _grpc.UnaryStreamMultiCallable[_farm_pb2.DownloadRequest, _farm_pb2.DownloadResponse]
     """Streams one of the tenant's blobs. Check the bytes against the digest.
@@ -107,6 +111,27 @@ class FarmServiceStub:
       INVALID_ARGUMENT: neither or both of `keys` and `all`, a malformed key, or over 10,000 keys.
       PERMISSION_DENIED: the caller named another tenant and is not an operator.
     """
+    ListJobs: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.ListJobsRequest, _jobs_pb2.ListJobsResponse]
+    """Lists the jobs that run or wait."""
+    CancelJob: _grpc.UnaryUnaryMultiCallable[_jobs_pb2.CancelJobRequest, _jobs_pb2.CancelJobResponse]
+    """Ends a job with FAILURE_KIND_CANCELLED for everyone who waits for it, and the jobs that only it needs.
+
+      NOT_FOUND: the job has ended, or is another tenant's and the caller is no operator.
+    """
+    Pin: _grpc.StreamUnaryMultiCallable[_pins_pb2.PinRequest, _pins_pb2.PinResponse]
+    """Keeps blobs for Download until they are unpinned, whatever is evicted or purged. It replaces the
+    tenant's pin of the same name.
+
+      INVALID_ARGUMENT: a malformed name or digest, more than 1,000,000 digests, pins that would pass the
+        blob store's size, or a farm with no blob store.
+    """
+    Unpin: _grpc.UnaryUnaryMultiCallable[_pins_pb2.UnpinRequest, _pins_pb2.UnpinResponse]
+    """Removes a pin. Its blobs are then collected like any others.
+
+      NOT_FOUND: the tenant has no such pin.
+    """
+    ListPins: _grpc.UnaryUnaryMultiCallable[_pins_pb2.ListPinsRequest, _pins_pb2.ListPinsResponse]
+    """Lists the tenant's pins."""
 
 @_typing.type_check_only
 class FarmServiceAsyncStub(FarmServiceStub):
@@ -116,12 +141,14 @@ class FarmServiceAsyncStub(FarmServiceStub):
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-      UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
-        yet. Call again; work that was under way waits a few seconds for its caller to return.
+      UNAVAILABLE: the gateway is stopping or cannot use Redis or the blob store, or no worker can take
+        jobs. Call again; work that was under way waits a few seconds for its caller to return.
       UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
       RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
         the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
         content with Upload.
+
+    A status from a gateway has the trailer `hintfarm-gateway`, and one from a proxy does not.
 
     No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
@@ -164,10 +191,10 @@ class FarmServiceAsyncStub(FarmServiceStub):
     Compile refuses.
     """
     Upload: _aio.StreamUnaryMultiCallable[_farm_pb2.UploadRequest, _farm_pb2.UploadResponse]  # type: ignore[assignment]
-    """Stores a source or a tuning spec under its digest, for an hour or until Redis needs the room.
+    """Stores a source or a tuning spec under its digest, for an hour or until the room is needed.
 
-      INVALID_ARGUMENT: the size is 0, passes `Limits.source_bytes` or would fill half of Redis's
-        memory, or the bytes do not match the digest.
+      INVALID_ARGUMENT: the size is 0 or passes `Limits.source_bytes`, the bytes do not match the
+        digest, or the farm has no blob store and they would fill half of Redis's memory.
     """
     Download: _aio.UnaryStreamMultiCallable[_farm_pb2.DownloadRequest, _farm_pb2.DownloadResponse]  # type: ignore[assignment]
     """Streams one of the tenant's blobs. Check the bytes against the digest.
@@ -184,6 +211,27 @@ class FarmServiceAsyncStub(FarmServiceStub):
       INVALID_ARGUMENT: neither or both of `keys` and `all`, a malformed key, or over 10,000 keys.
       PERMISSION_DENIED: the caller named another tenant and is not an operator.
     """
+    ListJobs: _aio.UnaryUnaryMultiCallable[_jobs_pb2.ListJobsRequest, _jobs_pb2.ListJobsResponse]  # type: ignore[assignment]
+    """Lists the jobs that run or wait."""
+    CancelJob: _aio.UnaryUnaryMultiCallable[_jobs_pb2.CancelJobRequest, _jobs_pb2.CancelJobResponse]  # type: ignore[assignment]
+    """Ends a job with FAILURE_KIND_CANCELLED for everyone who waits for it, and the jobs that only it needs.
+
+      NOT_FOUND: the job has ended, or is another tenant's and the caller is no operator.
+    """
+    Pin: _aio.StreamUnaryMultiCallable[_pins_pb2.PinRequest, _pins_pb2.PinResponse]  # type: ignore[assignment]
+    """Keeps blobs for Download until they are unpinned, whatever is evicted or purged. It replaces the
+    tenant's pin of the same name.
+
+      INVALID_ARGUMENT: a malformed name or digest, more than 1,000,000 digests, pins that would pass the
+        blob store's size, or a farm with no blob store.
+    """
+    Unpin: _aio.UnaryUnaryMultiCallable[_pins_pb2.UnpinRequest, _pins_pb2.UnpinResponse]  # type: ignore[assignment]
+    """Removes a pin. Its blobs are then collected like any others.
+
+      NOT_FOUND: the tenant has no such pin.
+    """
+    ListPins: _aio.UnaryUnaryMultiCallable[_pins_pb2.ListPinsRequest, _pins_pb2.ListPinsResponse]  # type: ignore[assignment]
+    """Lists the tenant's pins."""
 
 class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
     """Compiles MLIR to AMD code objects, Vulkan SPIR-V and IREE modules.
@@ -192,12 +240,14 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
     is safe to repeat, through any gateway of the farm: equal work is joined or found in the cache.
 
     Any call may end with:
-      UNAVAILABLE: the gateway is stopping or cannot reach Redis, or no worker has joined the farm
-        yet. Call again; work that was under way waits a few seconds for its caller to return.
+      UNAVAILABLE: the gateway is stopping or cannot use Redis or the blob store, or no worker can take
+        jobs. Call again; work that was under way waits a few seconds for its caller to return.
       UNAUTHENTICATED: send `authorization: Bearer TOKEN` metadata or a client certificate.
       RESOURCE_EXHAUSTED: a queue or the tenant's quota is full. Call again after the milliseconds in
         the trailer `grpc-retry-pushback-ms`. Without that trailer, a message passed 4 MiB: send its
         content with Upload.
+
+    A status from a gateway has the trailer `hintfarm-gateway`, and one from a proxy does not.
 
     No response passes 4 MiB. See `Artifact.data` and `TargetResult.detached` for what is left out.
     """
@@ -280,10 +330,10 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
         request_iterator: _MaybeAsyncIterator[_farm_pb2.UploadRequest],
         context: _ServicerContext,
     ) -> _typing.Union[_farm_pb2.UploadResponse, _abc.Awaitable[_farm_pb2.UploadResponse]]:
-        """Stores a source or a tuning spec under its digest, for an hour or until Redis needs the room.
+        """Stores a source or a tuning spec under its digest, for an hour or until the room is needed.
 
-          INVALID_ARGUMENT: the size is 0, passes `Limits.source_bytes` or would fill half of Redis's
-            memory, or the bytes do not match the digest.
+          INVALID_ARGUMENT: the size is 0 or passes `Limits.source_bytes`, the bytes do not match the
+            digest, or the farm has no blob store and they would fill half of Redis's memory.
         """
 
     @_abc_1.abstractmethod
@@ -324,5 +374,56 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
           INVALID_ARGUMENT: neither or both of `keys` and `all`, a malformed key, or over 10,000 keys.
           PERMISSION_DENIED: the caller named another tenant and is not an operator.
         """
+
+    @_abc_1.abstractmethod
+    def ListJobs(
+        self,
+        request: _jobs_pb2.ListJobsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_jobs_pb2.ListJobsResponse, _abc.Awaitable[_jobs_pb2.ListJobsResponse]]:
+        """Lists the jobs that run or wait."""
+
+    @_abc_1.abstractmethod
+    def CancelJob(
+        self,
+        request: _jobs_pb2.CancelJobRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_jobs_pb2.CancelJobResponse, _abc.Awaitable[_jobs_pb2.CancelJobResponse]]:
+        """Ends a job with FAILURE_KIND_CANCELLED for everyone who waits for it, and the jobs that only it needs.
+
+          NOT_FOUND: the job has ended, or is another tenant's and the caller is no operator.
+        """
+
+    @_abc_1.abstractmethod
+    def Pin(
+        self,
+        request_iterator: _MaybeAsyncIterator[_pins_pb2.PinRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_pins_pb2.PinResponse, _abc.Awaitable[_pins_pb2.PinResponse]]:
+        """Keeps blobs for Download until they are unpinned, whatever is evicted or purged. It replaces the
+        tenant's pin of the same name.
+
+          INVALID_ARGUMENT: a malformed name or digest, more than 1,000,000 digests, pins that would pass the
+            blob store's size, or a farm with no blob store.
+        """
+
+    @_abc_1.abstractmethod
+    def Unpin(
+        self,
+        request: _pins_pb2.UnpinRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pins_pb2.UnpinResponse, _abc.Awaitable[_pins_pb2.UnpinResponse]]:
+        """Removes a pin. Its blobs are then collected like any others.
+
+          NOT_FOUND: the tenant has no such pin.
+        """
+
+    @_abc_1.abstractmethod
+    def ListPins(
+        self,
+        request: _pins_pb2.ListPinsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pins_pb2.ListPinsResponse, _abc.Awaitable[_pins_pb2.ListPinsResponse]]:
+        """Lists the tenant's pins."""
 
 def add_FarmServiceServicer_to_server(servicer: FarmServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from hintfarm_core.v1 import report_pb2 as hintfarm_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18hintfarm/v1/status.proto\x12\x0bhintfarm.v1\x1a\x18hintfarm/v1/report.proto\"\x18\n\x16GetCapabilitiesRequest\"\xc1\x01\n\x17GetCapabilitiesResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12$\n\x07targets\x18\x02 \x03(\x0b\x32\x13.hintfarm.v1.Target\x12(\n\tcompilers\x18\x03 \x03(\x0b\x32\x15.hintfarm.v1.Compiler\x12\x11\n\tpipelines\x18\x04 \x03(\t\x12\r\n\x05\x66lags\x18\x05 \x03(\t\x12#\n\x06limits\x18\x06 \x01(\x0b\x32\x13.hintfarm.v1.Limits\"=\n\x06Target\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x02 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x03 \x01(\t\"\xfa\x01\n\x06Limits\x12\x14\n\x0csource_bytes\x18\x01 \x01(\x04\x12\x0f\n\x07targets\x18\x02 \x01(\r\x12\r\n\x05hints\x18\x03 \x01(\r\x12\r\n\x05\x66lags\x18\x04 \x01(\r\x12\x15\n\rmessage_bytes\x18\x05 \x01(\r\x12\x1f\n\x17\x64\x65\x66\x61ult_timeout_seconds\x18\x06 \x01(\x01\x12\x1b\n\x13max_timeout_seconds\x18\x07 \x01(\x01\x12\x14\n\x0c\x62\x61tch_window\x18\x08 \x01(\r\x12\x19\n\x11tuning_spec_bytes\x18\t \x01(\x04\x12\x13\n\x0bpreferences\x18\n \x01(\r\x12\x10\n\x08variants\x18\x0b \x01(\r\"\x12\n\x10GetStatusRequest\"\xa4\x01\n\x11GetStatusResponse\x12*\n\x07workers\x18\x01 \x03(\x0b\x32\x19.hintfarm.v1.WorkerStatus\x12(\n\x06queues\x18\x02 \x03(\x0b\x32\x18.hintfarm.v1.QueueStatus\x12\'\n\x05\x63\x61\x63he\x18\x03 \x01(\x0b\x32\x18.hintfarm.v1.CacheStatus\x12\x10\n\x08warnings\x18\x04 \x03(\t\"z\n\x0cWorkerStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08\x63ompiler\x18\x02 \x01(\x0b\x32\x15.hintfarm.v1.Compiler\x12\r\n\x05slots\x18\x03 \x01(\r\x12\x0f\n\x07running\x18\x04 \x01(\r\x12\x13\n\x0b\x63onfinement\x18\x05 \x01(\t\"K\n\x0bQueueStatus\x12\x18\n\x10\x63ompiler_version\x18\x01 \x01(\t\x12\x13\n\x0binteractive\x18\x02 \x01(\x04\x12\r\n\x05\x62\x61tch\x18\x03 \x01(\x04\"\xa0\x01\n\x0b\x43\x61\x63heStatus\x12\x12\n\nused_bytes\x18\x01 \x01(\x04\x12\x11\n\tmax_bytes\x18\x02 \x01(\x04\x12\x39\n\tsteps_run\x18\x03 \x03(\x0b\x32&.hintfarm.v1.CacheStatus.StepsRunEntry\x1a/\n\rStepsRunEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"9\n\x0cPurgeRequest\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x0e\n\x06tenant\x18\x03 \x01(\t\" \n\rPurgeResponse\x12\x0f\n\x07results\x18\x01 \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18hintfarm/v1/status.proto\x12\x0bhintfarm.v1\x1a\x18hintfarm/v1/report.proto\"\x18\n\x16GetCapabilitiesRequest\"\xc1\x01\n\x17GetCapabilitiesResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12$\n\x07targets\x18\x02 \x03(\x0b\x32\x13.hintfarm.v1.Target\x12(\n\tcompilers\x18\x03 \x03(\x0b\x32\x15.hintfarm.v1.Compiler\x12\x11\n\tpipelines\x18\x04 \x03(\t\x12\r\n\x05\x66lags\x18\x05 \x03(\t\x12#\n\x06limits\x18\x06 \x01(\x0b\x32\x13.hintfarm.v1.Limits\"=\n\x06Target\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x62\x61\x63kend\x18\x02 \x01(\t\x12\x14\n\x0c\x61rchitecture\x18\x03 \x01(\t\"\xfa\x01\n\x06Limits\x12\x14\n\x0csource_bytes\x18\x01 \x01(\x04\x12\x0f\n\x07targets\x18\x02 \x01(\r\x12\r\n\x05hints\x18\x03 \x01(\r\x12\r\n\x05\x66lags\x18\x04 \x01(\r\x12\x15\n\rmessage_bytes\x18\x05 \x01(\r\x12\x1f\n\x17\x64\x65\x66\x61ult_timeout_seconds\x18\x06 \x01(\x01\x12\x1b\n\x13max_timeout_seconds\x18\x07 \x01(\x01\x12\x14\n\x0c\x62\x61tch_window\x18\x08 \x01(\r\x12\x19\n\x11tuning_spec_bytes\x18\t \x01(\x04\x12\x13\n\x0bpreferences\x18\n \x01(\r\x12\x10\n\x08variants\x18\x0b \x01(\r\"!\n\x10GetStatusRequest\x12\r\n\x05usage\x18\x01 \x01(\x08\"\xa4\x01\n\x11GetStatusResponse\x12*\n\x07workers\x18\x01 \x03(\x0b\x32\x19.hintfarm.v1.WorkerStatus\x12(\n\x06queues\x18\x02 \x03(\x0b\x32\x18.hintfarm.v1.QueueStatus\x12\'\n\x05\x63\x61\x63he\x18\x03 \x01(\x0b\x32\x18.hintfarm.v1.CacheStatus\x12\x10\n\x08warnings\x18\x04 \x03(\t\"\x8b\x01\n\x0cWorkerStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x08\x63ompiler\x18\x02 \x01(\x0b\x32\x15.hintfarm.v1.Compiler\x12\r\n\x05slots\x18\x03 \x01(\r\x12\x0f\n\x07running\x18\x04 \x01(\r\x12\x13\n\x0b\x63onfinement\x18\x05 \x01(\t\x12\x0f\n\x07problem\x18\x06 \x01(\t\"K\n\x0bQueueStatus\x12\x18\n\x10\x63ompiler_version\x18\x01 \x01(\t\x12\x13\n\x0binteractive\x18\x02 \x01(\x04\x12\r\n\x05\x62\x61tch\x18\x03 \x01(\x04\"\xc4\x03\n\x0b\x43\x61\x63heStatus\x12\x12\n\nused_bytes\x18\x01 \x01(\x04\x12\x11\n\tmax_bytes\x18\x02 \x01(\x04\x12\x39\n\tsteps_run\x18\x03 \x03(\x0b\x32&.hintfarm.v1.CacheStatus.StepsRunEntry\x12\x30\n\x04hits\x18\x04 \x03(\x0b\x32\".hintfarm.v1.CacheStatus.HitsEntry\x12\x34\n\x06misses\x18\x05 \x03(\x0b\x32$.hintfarm.v1.CacheStatus.MissesEntry\x12\x18\n\x10\x62lob_store_bytes\x18\x06 \x01(\x04\x12\x1c\n\x14\x62lob_store_max_bytes\x18\x07 \x01(\x04\x12&\n\x05usage\x18\x08 \x03(\x0b\x32\x17.hintfarm.v1.CacheUsage\x1a/\n\rStepsRunEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a+\n\tHitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a-\n\x0bMissesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"\\\n\nCacheUsage\x12\x0e\n\x06tenant\x18\x01 \x01(\t\x12\r\n\x05place\x18\x02 \x01(\t\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\r\n\x05\x63ount\x18\x04 \x01(\x04\x12\x12\n\nsize_bytes\x18\x05 \x01(\x04\"9\n\x0cPurgeRequest\x12\x0c\n\x04keys\x18\x01 \x03(\t\x12\x0b\n\x03\x61ll\x18\x02 \x01(\x08\x12\x0e\n\x06tenant\x18\x03 \x01(\t\" \n\rPurgeResponse\x12\x0f\n\x07results\x18\x01 \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,6 +34,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_CACHESTATUS_STEPSRUNENTRY']._loaded_options = None
   _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_options = b'8\001'
+  _globals['_CACHESTATUS_HITSENTRY']._loaded_options = None
+  _globals['_CACHESTATUS_HITSENTRY']._serialized_options = b'8\001'
+  _globals['_CACHESTATUS_MISSESENTRY']._loaded_options = None
+  _globals['_CACHESTATUS_MISSESENTRY']._serialized_options = b'8\001'
   _globals['_GETCAPABILITIESREQUEST']._serialized_start=67
   _globals['_GETCAPABILITIESREQUEST']._serialized_end=91
   _globals['_GETCAPABILITIESRESPONSE']._serialized_start=94
@@ -43,19 +47,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_LIMITS']._serialized_start=353
   _globals['_LIMITS']._serialized_end=603
   _globals['_GETSTATUSREQUEST']._serialized_start=605
-  _globals['_GETSTATUSREQUEST']._serialized_end=623
-  _globals['_GETSTATUSRESPONSE']._serialized_start=626
-  _globals['_GETSTATUSRESPONSE']._serialized_end=790
-  _globals['_WORKERSTATUS']._serialized_start=792
-  _globals['_WORKERSTATUS']._serialized_end=914
-  _globals['_QUEUESTATUS']._serialized_start=916
-  _globals['_QUEUESTATUS']._serialized_end=991
-  _globals['_CACHESTATUS']._serialized_start=994
-  _globals['_CACHESTATUS']._serialized_end=1154
-  _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_start=1107
-  _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_end=1154
-  _globals['_PURGEREQUEST']._serialized_start=1156
-  _globals['_PURGEREQUEST']._serialized_end=1213
-  _globals['_PURGERESPONSE']._serialized_start=1215
-  _globals['_PURGERESPONSE']._serialized_end=1247
+  _globals['_GETSTATUSREQUEST']._serialized_end=638
+  _globals['_GETSTATUSRESPONSE']._serialized_start=641
+  _globals['_GETSTATUSRESPONSE']._serialized_end=805
+  _globals['_WORKERSTATUS']._serialized_start=808
+  _globals['_WORKERSTATUS']._serialized_end=947
+  _globals['_QUEUESTATUS']._serialized_start=949
+  _globals['_QUEUESTATUS']._serialized_end=1024
+  _globals['_CACHESTATUS']._serialized_start=1027
+  _globals['_CACHESTATUS']._serialized_end=1479
+  _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_start=1340
+  _globals['_CACHESTATUS_STEPSRUNENTRY']._serialized_end=1387
+  _globals['_CACHESTATUS_HITSENTRY']._serialized_start=1389
+  _globals['_CACHESTATUS_HITSENTRY']._serialized_end=1432
+  _globals['_CACHESTATUS_MISSESENTRY']._serialized_start=1434
+  _globals['_CACHESTATUS_MISSESENTRY']._serialized_end=1479
+  _globals['_CACHEUSAGE']._serialized_start=1481
+  _globals['_CACHEUSAGE']._serialized_end=1573
+  _globals['_PURGEREQUEST']._serialized_start=1575
+  _globals['_PURGEREQUEST']._serialized_end=1632
+  _globals['_PURGERESPONSE']._serialized_start=1634
+  _globals['_PURGERESPONSE']._serialized_end=1666
 # @@protoc_insertion_point(module_scope)

@@ -174,16 +174,21 @@ Global___Limits: _TypeAlias = Limits  # noqa: Y015
 
 @_typing.final
 class GetStatusRequest(_message.Message):
-    """Empty for now."""
+    """What to look at besides."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    USAGE_FIELD_NUMBER: _builtins.int
+    usage: _builtins.bool
+    """Fills in `CacheStatus.usage`, for which the gateway lists the blob store."""
     def __init__(
         self,
+        *,
+        usage: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["usage", b"usage"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -236,11 +241,14 @@ class WorkerStatus(_message.Message):
     SLOTS_FIELD_NUMBER: _builtins.int
     RUNNING_FIELD_NUMBER: _builtins.int
     CONFINEMENT_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     slots: _builtins.int
     running: _builtins.int
     confinement: _builtins.str
     """How its compiler processes are confined, or `none`."""
+    problem: _builtins.str
+    """Why it takes no jobs, such as a full disk. Empty while it is well."""
     @_builtins.property
     def compiler(self) -> _report_pb2.Compiler: ...
     def __init__(
@@ -251,10 +259,11 @@ class WorkerStatus(_message.Message):
         slots: _builtins.int = ...,
         running: _builtins.int = ...,
         confinement: _builtins.str = ...,
+        problem: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "confinement", b"confinement", "name", b"name", "running", b"running", "slots", b"slots"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "confinement", b"confinement", "name", b"name", "problem", b"problem", "running", b"running", "slots", b"slots"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -313,15 +322,73 @@ class CacheStatus(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class HitsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class MissesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     USED_BYTES_FIELD_NUMBER: _builtins.int
     MAX_BYTES_FIELD_NUMBER: _builtins.int
     STEPS_RUN_FIELD_NUMBER: _builtins.int
+    HITS_FIELD_NUMBER: _builtins.int
+    MISSES_FIELD_NUMBER: _builtins.int
+    BLOB_STORE_BYTES_FIELD_NUMBER: _builtins.int
+    BLOB_STORE_MAX_BYTES_FIELD_NUMBER: _builtins.int
+    USAGE_FIELD_NUMBER: _builtins.int
     used_bytes: _builtins.int
     max_bytes: _builtins.int
     """0 when Redis has no limit."""
+    blob_store_bytes: _builtins.int
+    """The size of the blob store at its last collection, and its limit."""
+    blob_store_max_bytes: _builtins.int
     @_builtins.property
     def steps_run(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """Compiler processes that have ended, by kind of step."""
+        """Steps that have ended, by kind."""
+
+    @_builtins.property
+    def hits(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """Look-ups since Redis was empty, by kind of step. `compile` is a whole target."""
+
+    @_builtins.property
+    def misses(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]: ...
+    @_builtins.property
+    def usage(self) -> _containers.RepeatedCompositeFieldContainer[Global___CacheUsage]:
+        """The largest first."""
 
     def __init__(
         self,
@@ -329,14 +396,55 @@ class CacheStatus(_message.Message):
         used_bytes: _builtins.int = ...,
         max_bytes: _builtins.int = ...,
         steps_run: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        hits: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        misses: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        blob_store_bytes: _builtins.int = ...,
+        blob_store_max_bytes: _builtins.int = ...,
+        usage: _abc.Iterable[Global___CacheUsage] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_bytes", b"max_bytes", "steps_run", b"steps_run", "used_bytes", b"used_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["blob_store_bytes", b"blob_store_bytes", "blob_store_max_bytes", b"blob_store_max_bytes", "hits", b"hits", "max_bytes", b"max_bytes", "misses", b"misses", "steps_run", b"steps_run", "usage", b"usage", "used_bytes", b"used_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___CacheStatus: _TypeAlias = CacheStatus  # noqa: Y015
+
+@_typing.final
+class CacheUsage(_message.Message):
+    """One part of what fills the cache. In a Redis with many keys it is estimated from a sample."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TENANT_FIELD_NUMBER: _builtins.int
+    PLACE_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    SIZE_BYTES_FIELD_NUMBER: _builtins.int
+    tenant: _builtins.str
+    """Empty for what is no tenant's, and for the other tenants together where the caller is no operator."""
+    place: _builtins.str
+    """`Redis` or `blob store`."""
+    kind: _builtins.str
+    """`results`, `artifacts`, `inputs`, `pinned` or `jobs`."""
+    count: _builtins.int
+    size_bytes: _builtins.int
+    def __init__(
+        self,
+        *,
+        tenant: _builtins.str = ...,
+        place: _builtins.str = ...,
+        kind: _builtins.str = ...,
+        count: _builtins.int = ...,
+        size_bytes: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["count", b"count", "kind", b"kind", "place", b"place", "size_bytes", b"size_bytes", "tenant", b"tenant"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CacheUsage: _TypeAlias = CacheUsage  # noqa: Y015
 
 @_typing.final
 class PurgeRequest(_message.Message):

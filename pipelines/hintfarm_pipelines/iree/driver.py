@@ -4,8 +4,10 @@ import codecs
 import ctypes
 import io
 import mmap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import StrEnum
+from typing import ClassVar
 
 from iree.compiler import ir
 from iree.compiler.api import ctypes_dl
@@ -16,7 +18,6 @@ from hintfarm_pipelines.iree.locations import SOURCE_NAME, position
 from hintfarm_pipelines.iree.versions import THIS_RELEASE
 from hintfarm_pipelines.toolchain import COMPILER
 
-_BYTECODE_MAGIC = b"ML\xefR"
 # A diagnostic can hold a whole function with its weights.
 _MESSAGE_CHARACTERS = 2000
 _DIAGNOSTICS = 20
@@ -51,19 +52,32 @@ class Phase(StrEnum):
 class Driver:
     """Drives the compiler under one set of flags.
 
-    Many flags are process-wide and can be read only once, so a process has one Driver. A flag that the
-    compiler does not know ends the process, with the cause on standard error. Diagnostics go through our own
-    handler: MLIR's would open and quote any file that a location names.
+    Many flags are process-wide and can be read only once, so all of a process's Drivers have the same
+    `flags`. Each has a context of its own. A flag that the compiler does not know ends the process, with the
+    cause on standard error. Diagnostics go through our own handler: MLIR's would open and quote any file
+    that a location names.
     """
 
+    # They are never freed: IR may outlive its Driver, and the process ends soon.
+    _all: ClassVar[list["Driver"]] = []
+
     def __init__(
-        self, flags: Sequence[str], watcher: Callable[[list[report_pb2.Diagnostic]], None] = lambda _: None
+        self,
+        flags: Sequence[str],
+        watcher: Callable[[list[report_pb2.Diagnostic]], None] = lambda _: None,
+        session_flags: Sequence[str] = (),
     ) -> None:
         """`watcher` gets the diagnostics whenever they grow, as a crash may follow."""
-        ctypes_dl._initializeGlobalCL("iree-compile", "--mlir-disable-threading", *flags)
-        if THIS_RELEASE.handlers_need_gil:
-            _keep_gil()
+        self._flags = list(flags)
+        if not self._all:
+            ctypes_dl._initializeGlobalCL("iree-compile", "--mlir-disable-threading", *flags)
+            if THIS_RELEASE.handlers_need_gil:
+                _keep_gil()
+        elif self._flags != self._all[0]._flags:
+            raise RuntimeError("this process has already read other flags")
+        self._all.append(self)
         self._session = ctypes_dl.Session()
+        self._session.set_flags(*session_flags)
         self.context = self._session.context
         self.context.emit_error_diagnostics = True
         self.diagnostics: list[report_pb2.Diagnostic] = []
@@ -71,7 +85,7 @@ class Driver:
         self._mapped: list[mmap.mmap] = []
         self._handler = self.context.attach_diagnostic_handler(self._record)
 
-    def parse(self, source: bytes, name: str = SOURCE_NAME) -> ir.Operation:
+    def parse(self, source: bytes | mmap.mmap, name: str = SOURCE_NAME) -> ir.Operation:
         """Parse text or bytecode to a verified `builtin.module`."""
         with self._session.invocation() as invocation:
             buffer = self._open(source, name)
@@ -102,33 +116,38 @@ class Driver:
         with self._invocation(module) as invocation:
             self._check(lambda: invocation.execute(pipeline))
 
-    def vmfb(self, module: ir.Operation) -> bytes:
-        """Serialise a program that has been through every phase."""
+    @contextmanager
+    def vmfb(self, module: ir.Operation) -> Iterator[memoryview]:
+        """Serialise a program that has been through every phase. The bytes last for the block."""
         with self._invocation(module) as invocation, ctypes_dl.Output.open_membuffer() as output:
             try:
                 invocation.output_vm_bytecode(output)
             except ValueError as error:
                 raise self._failure(str(error), compile_pb2.FAILURE_KIND_COMPILE) from error
-            return bytes(output.map_memory())
+            yield output.map_memory()
 
-    def _open(self, source: bytes, name: str) -> ctypes_dl.Source:
-        if source.startswith(_BYTECODE_MAGIC):
-            # Resources in bytecode must be aligned in memory, and the IR goes on pointing at them.
-            self._mapped.append(aligned := mmap.mmap(-1, len(source), mmap.MAP_PRIVATE))
-            aligned.write(source)
-            # The wrapper's own wrap_buffer takes only `bytes`, which are not aligned.
-            data, handle = (ctypes.c_char * len(source)).from_buffer(aligned), ctypes.c_void_p()
-            ctypes_dl._handle_error(
-                ctypes_dl._dylib.ireeCompilerSourceWrapBuffer(
-                    self._session._session_p, name.encode(), data, len(source), False, ctypes.byref(handle)
-                )
-            )
-            return ctypes_dl.Source(self._session, handle, data)
-        if source.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in source[:4]:
+    def _open(self, source: bytes | mmap.mmap, name: str) -> ctypes_dl.Source:
+        start = source[:4]
+        if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\\0" in start:
             raise StepError(compile_pb2.FAILURE_KIND_PARSE, "the source is not UTF-8 text or MLIR bytecode")
-        # The terminator saves MLIR a copy.
-        text = source.removeprefix(codecs.BOM_UTF8) + b"\0"
-        return ctypes_dl.Source.wrap_buffer(self._session, text, buffer_name=name)
+        if isinstance(source, bytes):
+            # Resources in bytecode must be aligned in memory, and `bytes` are not.
+            data, source = source, mmap.mmap(-1, len(source), mmap.MAP_PRIVATE)
+            source.write(data)
+        # The IR goes on pointing at its resources.
+        self._mapped.append(source)
+        skipped = len(codecs.BOM_UTF8) * start.startswith(codecs.BOM_UTF8)
+        text, handle = (
+            (ctypes.c_char * (len(source) - skipped)).from_buffer(source, skipped),
+            ctypes.c_void_p(),
+        )
+        # The wrapper's own wrap_buffer takes only `bytes`.
+        ctypes_dl._handle_error(
+            ctypes_dl._dylib.ireeCompilerSourceWrapBuffer(
+                self._session._session_p, name.encode(), text, len(text), False, ctypes.byref(handle)
+            )
+        )
+        return ctypes_dl.Source(self._session, handle, text)
 
     def _invocation(self, module: ir.Operation) -> ctypes_dl.Invocation:
         invocation = self._session.invocation()

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hintfarm_core.flags import is_kernel_flag
+from hintfarm_core.output_flags import for_compiler
 from hintfarm_core.targets import ROCDL, Target, parse_target
 from hintfarm_core.v1.compile_pb2 import CompileOptions
 from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_pipelines.iree.vulkan_device import device_attribute, spirv_features
 
-# Each kernel is a binary of its own.
-LINK_FLAGS = ("--iree-hal-link-executables=false",)
 INDEX_BITS = "--iree-spirv-index-bits"
 DUMP_SOURCES = "--iree-hal-dump-executable-sources-to"
 
@@ -30,13 +29,19 @@ def target_flags(target: Target) -> list[str]:
     return flags
 
 
+def process_flags(step: Step) -> list[str]:
+    """Return the flags of the process that runs a step. Each kernel is a binary of its own."""
+    target = target_flags(parse_target(step.target)) if step.target else []
+    return [*target, *for_compiler(step.options.flags), "--iree-hal-link-executables=false"]
+
+
 def tuning_spec_flag(path: Path | str) -> str:
     return f"--iree-codegen-tuning-spec-path={path}"
 
 
 def output_flags(listings: Path | None) -> list[str]:
     """Make the serialiser leave a bare code object. Listings run LLVM's backend a second time."""
-    flags = [*LINK_FLAGS, "--iree-rocm-container-type=hsaco"]
+    flags = ["--iree-rocm-container-type=hsaco"]
     return [*flags, f"--iree-hal-dump-executable-intermediates-to={listings}"] if listings else flags
 
 

@@ -5,12 +5,15 @@ their size and silently loses the data of each `dense_resource` in them. As blob
 are also stored once for all targets.
 """
 
-import io
+import mmap
+import os
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import IO
 
 from iree.compiler import ir
 
+from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.operations import descendants
 
@@ -26,18 +29,21 @@ _PREFIX = "hintfarm_weights_"
 _CARRIER = b"vm.module public @carrier { vm.rodata public @weights dense<0> : vector<1xi8> }"
 
 
-def take_weights(driver: Driver, module: ir.Operation) -> Iterator[tuple[str, bytes]]:
-    """Leave a resource with no data in the place of each composite, and give its name and its bytes."""
+def take_weights(
+    driver: Driver, module: ir.Operation, write: Callable[[IO[bytes]], Digest]
+) -> dict[str, Digest]:
+    """Write each composite's bytes, and leave a resource with no data in its place. Return them by name."""
+    weights = {}
     for number, constant in enumerate(descendants(module, {_CONSTANT})):
-        value = constant.attributes["value"]
+        value, name = constant.attributes["value"], f"{_PREFIX}{number}"
         if value.typeid == ir.Attribute.parse(_COMPOSITE, driver.context).typeid:
-            name, data = f"{_PREFIX}{number}", _serialize(driver, value)
-            absent = f"dense_resource<{name}> : tensor<{len(data)}xi8>"
+            weights[name] = _serialize(driver, value, write)
+            absent = f"dense_resource<{name}> : tensor<{weights[name].size}xi8>"
             constant.attributes["value"] = ir.Attribute.parse(absent, driver.context)
-            yield name, data
+    return weights
 
 
-def restore_weights(module: ir.Operation, read: Callable[[str], bytes]) -> None:
+def restore_weights(module: ir.Operation, read: Callable[[str], mmap.mmap]) -> None:
     for constant in descendants(module, {_CONSTANT}):
         value = constant.attributes["value"]
         # The bindings give a resource no class of its own. Printing one shows only its name.
@@ -48,12 +54,15 @@ def restore_weights(module: ir.Operation, read: Callable[[str], bytes]) -> None:
             )
 
 
-def _serialize(driver: Driver, value: ir.Attribute) -> bytes:
+def _serialize(driver: Driver, value: ir.Attribute, write: Callable[[IO[bytes]], Digest]) -> Digest:
     """Only the module writer can turn a composite into bytes. Data with a MIME type becomes a ZIP entry."""
     carrier = driver.parse(_CARRIER, "carrier")
     attributes = descendants(carrier, {"vm.rodata"})[0].attributes
     attributes["value"] = value
     attributes["mime_type"] = ir.StringAttr.get("application/octet-stream", driver.context)
     driver.run_passes(carrier, "vm.module(iree-vm-ordinal-allocation)")
-    with zipfile.ZipFile(io.BytesIO(driver.vmfb(carrier))) as archive:
-        return archive.read("weights.bin")
+    with os.fdopen(os.memfd_create("weights"), "w+b") as file:
+        with driver.vmfb(carrier) as data:
+            file.write(data)
+        with zipfile.ZipFile(file) as archive, archive.open("weights.bin") as weights:
+            return write(weights)

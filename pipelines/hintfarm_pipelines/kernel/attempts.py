@@ -4,8 +4,8 @@ A kernel is never made worse. An attempt that fails, crashes, or spills more tha
 and the report says why.
 """
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 
 from hintfarm_core.targets import parse_target
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_CRASH, Failure, TargetResult
@@ -13,10 +13,10 @@ from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_pipelines.errors import StepError, first_error
 from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.executable import Executable
-from hintfarm_pipelines.iree.flags import reproducer, target_flags, tuning_spec_flag
+from hintfarm_pipelines.iree.flags import process_flags, reproducer, tuning_spec_flag
 from hintfarm_pipelines.kernel import causes, emit, fallbacks, fast_paths, stages
 from hintfarm_pipelines.kernel.build import Attempt, Build
-from hintfarm_pipelines.kernel.isolation import run_isolated
+from hintfarm_pipelines.kernel.isolation import run_isolated, run_unprotected
 from hintfarm_pipelines.kernel.registers import spills
 from hintfarm_pipelines.workspace import DISPATCH, Workspace
 
@@ -25,22 +25,13 @@ _IREE = "IREE"
 
 def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
     """Compile a module that holds one executable, whose one variant is for the step's target."""
-    target, options = parse_target(step.target), step.options
-    flags = [*target_flags(target), *options.flags, *emit.output_flags(workspace, target, options)]
-    if options.HasField("tuning_spec"):
-        flags.append(tuning_spec_flag(workspace.path(options.tuning_spec.digest)))
-    workspace.reproduce = reproducer(step, "DISPATCH.mlir", dispatch=True)
-    dispatch = workspace.read(step.inputs[DISPATCH])
-    with workspace.stage("parse"):
-        driver = Driver(flags, workspace.note_diagnostics)
-        executable = Executable(driver.parse(dispatch))
-    source = Build(driver, target, options, workspace, executable)
-    stages.read(source)
-    tried = _try_in_turn(source)
+    # The first attempt uses up its copy of the dispatch. Most kernels need no other.
+    spare = cache(partial(_read, step, workspace))
+    tried = _try_in_turn(_results(_read(step, workspace), spare))
     if not all(each.HasField("failure") for each in tried.values()):
         return _best(tried)
-    failure = tried[_IREE].failure
-    if not _stock_fails_alike(source, dispatch, failure):
+    source, failure = spare(), tried[_IREE].failure
+    if not _stock_fails_alike(source, workspace.read(step.inputs[DISPATCH]), failure):
         workspace.reproduce = ""
     if failure.kind == FAILURE_KIND_CRASH:
         # Only the worker can tell a crash from a limit, so this time it takes the whole step down.
@@ -51,15 +42,31 @@ def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
         error.failure.message += (
             f". The fast paths failed too: {tried[fast_paths.FAST_PATHS].failure.message}"
         )
-    elif cause := causes.find(failure.message, target):
+    elif cause := causes.find(failure.message, source.target):
         error.failure.message += f". {cause}"
     error.failure.reproduce = workspace.reproduce
     raise error
 
 
-def _try_in_turn(source: Build) -> dict[str, TargetResult]:
+def _read(step: Step, workspace: Workspace) -> Build:
+    target, options = parse_target(step.target), step.options
+    flags = process_flags(step)
+    if options.HasField("tuning_spec"):
+        flags.append(tuning_spec_flag(workspace.path(options.tuning_spec.digest)))
+    workspace.reproduce = reproducer(step, "DISPATCH.mlir", dispatch=True)
+    workspace.stages.clear()
+    workspace.note_diagnostics(())
+    with workspace.stage("parse"):
+        driver = Driver(flags, workspace.note_diagnostics, emit.output_flags(workspace, target, options))
+        executable = Executable(driver.parse(workspace.read(step.inputs[DISPATCH])))
+    build = Build(driver, target, options, workspace, executable)
+    stages.read(build)
+    return build
+
+
+def _try_in_turn(results: Iterator[tuple[str, TargetResult]]) -> dict[str, TargetResult]:
     tried: dict[str, TargetResult] = {}
-    for name, result in _results(source):
+    for name, result in results:
         tried[name] = result
         if not result.HasField("failure") and (_IREE in tried or not _spills(result)):
             break
@@ -81,18 +88,19 @@ def _best(tried: dict[str, TargetResult]) -> TargetResult:
     return best
 
 
-def _results(source: Build) -> Iterator[tuple[str, TargetResult]]:
+def _results(first: Build, spare: Callable[[], Build]) -> Iterator[tuple[str, TargetResult]]:
     """Compile the dispatch in one way after another, for as long as the caller asks."""
-    workspace = source.workspace
+    workspace = first.workspace
+    with first.driver.context:
+        ways = {attempt.name: partial(_try, attempt) for attempt in fast_paths.attempts(first)}
+    for place, (name, way) in enumerate((ways | {_IREE: partial(stages.compile_build)}).items()):
+        run, build = (run_isolated, spare()) if place else (run_unprotected, first)
+        result = run(partial(way, build), workspace)
+        yield name, result
+    source = spare()
+    workspace.earlier_diagnostics = result.failure.diagnostics
     with source.driver.context:
-        first = list(fast_paths.attempts(source))
-    for attempt in first:
-        yield attempt.name, run_isolated(partial(_try, attempt, source), workspace)
-    own = run_isolated(partial(stages.compile_build, source), workspace)
-    yield _IREE, own
-    workspace.earlier_diagnostics = own.failure.diagnostics
-    with source.driver.context:
-        last = list(fallbacks.attempts(source, own.failure))
+        last = list(fallbacks.attempts(source, result.failure))
     for attempt in last:
         yield attempt.name, run_isolated(partial(_try, attempt, source), workspace)
 

@@ -13,6 +13,24 @@ _QUOTED_BYTES = 500
 _PR_SET_PDEATHSIG = 1
 
 
+def run_unprotected(work: Callable[[], TargetResult], workspace: Workspace) -> TargetResult:
+    """Do as `run_isolated` does, but in this process, which saves a fork and its page faults.
+
+    After a crash the worker finds the workspace's marker and runs the step again, which then isolates.
+    """
+    if workspace.unprotected.exists():
+        return run_isolated(work, workspace)
+    workspace.unprotected.touch()
+    kept, discarded = os.dup(2), os.open(os.devnull, os.O_WRONLY)
+    os.dup2(discarded, 2)
+    result = _guarded(work)
+    os.dup2(kept, 2)
+    for descriptor in (kept, discarded):
+        os.close(descriptor)
+    workspace.unprotected.unlink()
+    return result
+
+
 def run_isolated(work: Callable[[], TargetResult], workspace: Workspace) -> TargetResult:
     """Return the work's result or failure. Of its other effects only the workspace's files remain."""
     reader, writer = os.pipe()

@@ -45,7 +45,8 @@ def link(
             driver.run_phases(host, Phase.SERIALIZED, last)
         if last != Phase.END:
             return phase_artifact(workspace, host)
-        return workspace.artifact("module.vmfb", blob_pb2.ARTIFACT_KIND_MODULE, driver.vmfb(host))
+        with driver.vmfb(host) as data:
+            return workspace.artifact("module.vmfb", blob_pb2.ARTIFACT_KIND_MODULE, data)
 
 
 def _splice(

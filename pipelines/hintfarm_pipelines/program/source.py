@@ -82,7 +82,7 @@ def load_source(step: Step, driver: Driver, workspace: Workspace) -> tuple[Sourc
         if step.options.HasField("tuning_spec"):
             spec = driver.parse(workspace.read(step.options.tuning_spec.digest), "tuning spec")
             screen(spec, outline(spec), "tuning spec")
-        module = driver.parse(workspace.read(step.inputs[SOURCE]))
+        module = driver.parse(workspace.map(step.inputs[SOURCE]))
         text = outline(module)
         screen(module, text, "source")
         if any(f'"{name}"(' in text for name in _FINISHED):

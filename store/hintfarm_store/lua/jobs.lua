@@ -2,7 +2,11 @@
 -- its result moves to its waiters, which are submissions and other jobs.
 
 local FLIGHTS, CLAIMS, IN_FLIGHT = PREFIX .. 'flights', PREFIX .. 'claims', PREFIX .. 'in_flight'
+local RESERVED = PREFIX .. 'reserved'
 local GRACE_PERIODS, EVENTS, HELD_BYTES = PREFIX .. 'attended', PREFIX .. 'events', PREFIX .. 'held_bytes'
+
+-- Where an ACL forbids the channel, gateways find the change at their next tick.
+local function publish(submission) redis.pcall('PUBLISH', EVENTS, submission) end
 
 local function waiters_key(id) return PREFIX .. 'waiters:' .. id end
 local function kernels_key(id) return PREFIX .. 'kernels:' .. id end
@@ -14,10 +18,15 @@ local function split_link(link) return string.match(link, '^(.*)|(%d+)$') end
 
 local function stored_bytes(blob)
   local bytes = 0
-  for index = 0, call('HLEN', blob) - 1 do bytes = bytes + call('HSTRLEN', blob, index) end
+  for index = 0, math.ceil(string.match(blob, '%d+$') / CHUNK_BYTES) - 1 do
+    local chunk = call('HSTRLEN', blob, index)
+    if chunk == 0 then break end
+    bytes = bytes + chunk
+  end
   return bytes
 end
 
+-- Keeps blobs from expiring in Redis, and from being collected in the blob store.
 local function hold_inputs(id, blobs)
   for _, blob in ipairs(blobs) do
     if call('SADD', inputs_key(id), blob) == 1 and call('HINCRBY', HELD, blob, 1) == 1 then
@@ -35,7 +44,7 @@ local function release_inputs(id)
       call('HDEL', HELD, blob)
       call('HINCRBY', HELD_BYTES, 'all', 0 - call('HGET', HELD_BYTES, blob))
       call('HDEL', HELD_BYTES, blob)
-      set_blob_lifetime(blob)
+      call('PEXPIRE', blob, call('HEXISTS', blob, 'artifact') == 1 and CACHE_MS or INPUT_MS)
     end
   end
 end
@@ -49,16 +58,27 @@ end
 local function notify_watchers(id)
   for _, link in ipairs(call('HKEYS', waiters_key(id))) do
     local waiter = split_link(link)
-    if call('HEXISTS', waiter, 'streamed') == 1 then call('PUBLISH', EVENTS, waiter) end
+    if call('HEXISTS', waiter, 'streamed') == 1 then publish(waiter) end
   end
 end
 
-local function end_lease(id)
-  local toolchain, token = unpack(call('HMGET', job_key(id), 'toolchain', 'token'))
+-- A job that came for the reserved kernel meanwhile now finds it in the cache, or compiles it.
+local function end_reservation(name)
+  call('HDEL', RESERVED, name)
+  local id = call('HGET', FLIGHTS, name)
+  if id and call('HGET', job_key(id), 'state') == 'blocked' then enqueue(id) end
+end
+
+local function drop_lease(id, toolchain, token, reserved)
   if not token then return end
   call('ZREM', leases_key(toolchain), id)
   call('HDEL', CLAIMS, token)
-  call('HDEL', job_key(id), 'token', 'worker')
+  if reserved then end_reservation(reserved) end
+end
+
+local function end_lease(id)
+  drop_lease(id, unpack(call('HMGET', job_key(id), 'toolchain', 'token', 'reserved')))
+  call('HDEL', job_key(id), 'token', 'worker', 'reserved', 'reserved_for')
 end
 
 -- Calls `action(child's ID, N)` for each job that a waiter still waits for.
@@ -70,10 +90,11 @@ local function each_child(waiter, action)
 end
 
 local function remove(id)
-  local name, state, quota, tenant = unpack(call('HMGET', job_key(id), 'name', 'state', 'quota', 'tenant'))
+  local name, state, quota, tenant, toolchain, token, reserved =
+    unpack(call('HMGET', job_key(id), 'name', 'state', 'quota', 'tenant', 'toolchain', 'token', 'reserved'))
   if state == 'queued' then dequeue(id) end
   if quota then count_in_flight(quota, tenant, -1) end
-  end_lease(id)
+  drop_lease(id, toolchain, token, reserved)
   release_inputs(id)
   call('HDEL', FLIGHTS, name)
   call('DEL', job_key(id), waiters_key(id), kernels_key(id), inputs_key(id))
@@ -97,7 +118,7 @@ local function close_submission(key)
     call('ZREM', GRACE_PERIODS, key)
     call('PEXPIRE', key, kept_ms)
   end
-  call('PUBLISH', EVENTS, key)
+  publish(key)
 end
 
 -- A `completion` has the result, what it cost, and its share of a KernelResult. Serialised protobuf messages
@@ -116,7 +137,7 @@ local function deliver(waiter, index, kernel, completion)
   elseif last then
     close_submission(waiter)
   elseif call('HEXISTS', waiter, 'streamed') == 1 then
-    call('PUBLISH', EVENTS, waiter)
+    publish(waiter)
   end
 end
 
@@ -147,23 +168,29 @@ local function job_name(need, options)
   return need.key .. '/' .. options.timeout .. (options.not_before and '/afresh' or '')
 end
 
-local function create(need, options, rank)
-  local key = job_key(need.id)
-  call('HSET', key, 'name', job_name(need, options), 'tenant', options.tenant, 'toolchain', options.toolchain,
-    'class', options.class, 'timeout', options.timeout, 'rank', rank, 'first', need.step)
-  if options.not_before then call('HSET', key, 'not_before', options.not_before) end
-  call('HSET', FLIGHTS, job_name(need, options), need.id)
+local function create(need, name, options, rank, parent)
+  local holder = parent and call('HGET', RESERVED, name)
+  local blocked = holder and call('HEXISTS', CLAIMS, holder) == 1
+  local fields = {'name', name, 'tenant', options.tenant, 'toolchain', options.toolchain, 'class', options.class,
+    'timeout', options.timeout, 'rank', rank, 'first', need.step, 'parent', parent or '', 'created', now,
+    'caller', options.caller or '', 'source', options.source or '', 'queued_at', now,
+    'state', blocked and 'blocked' or 'queued'}
+  for field, value in pairs({not_before = options.not_before, quota = not parent and options.class or nil}) do
+    fields[#fields + 1], fields[#fields + 2] = field, value
+  end
+  call('HSET', job_key(need.id), unpack(fields))
+  call('HSET', FLIGHTS, name, need.id)
   hold_inputs(need.id, need.inputs)
-  enqueue(need.id)
+  if not blocked then add_to_queue(need.id, options.toolchain, options.class, options.tenant, rank) end
 end
 
 -- Makes a waiter wait for a step, as the equal job in flight or as a new one. Returns that job's ID.
 local function await(waiter, index, need, options, rank)
-  local id = call('HGET', FLIGHTS, job_name(need, options))
+  local name = job_name(need, options)
+  local id = call('HGET', FLIGHTS, name)
   if not id then
     id = need.id
-    create(need, options, rank)
-    call('HSET', job_key(id), 'parent', job_id_of(waiter) or '')
+    create(need, name, options, rank, job_id_of(waiter))
   elseif options.class == 'interactive' then
     promote(id)
   end

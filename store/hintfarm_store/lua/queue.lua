@@ -1,4 +1,4 @@
--- The scheduler: chooses the next job, and wakes idle slots.
+-- The scheduler: chooses the next job, and wakes idle workers.
 
 local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -32,7 +32,7 @@ local function next_number() return call('INCR', PREFIX .. 'sequence') end
 local function job_key(id) return PREFIX .. 'job:' .. id end
 local function toolchain_key(toolchain) return PREFIX .. 'toolchain:' .. toolchain end
 local function leases_key(toolchain) return PREFIX .. 'leases:' .. toolchain end
-local function wake_key(toolchain) return PREFIX .. 'celery:' .. toolchain end
+local function wake_key(toolchain) return PREFIX .. 'wake:' .. toolchain end
 local function turns_key(toolchain, class) return PREFIX .. 'turns:' .. toolchain .. ':' .. class end
 local function queue_key(toolchain, class, tenant)
   return PREFIX .. 'queue:' .. toolchain .. ':' .. class .. ':' .. tenant
@@ -47,15 +47,21 @@ end
 -- has started runs before newer ones, and its children run in the order given.
 local RANKS = 65536
 
-local function enqueue(id)
-  local toolchain, class, tenant, rank =
-    unpack(call('HMGET', job_key(id), 'toolchain', 'class', 'tenant', 'rank'))
-  call('HSET', job_key(id), 'state', 'queued', 'queued_at', now)
+-- The toolchains for which this call has queued a job.
+local queued_for = {}
+
+local function add_to_queue(id, toolchain, class, tenant, rank)
   call('ZADD', queue_key(toolchain, class, tenant), rank, id)
   call('HINCRBY', toolchain_key(toolchain), class, 1)
   if not call('ZSCORE', turns_key(toolchain, class), tenant) then
     call('ZADD', turns_key(toolchain, class), next_number(), tenant)
   end
+  queued_for[toolchain] = true
+end
+
+local function enqueue(id)
+  call('HSET', job_key(id), 'state', 'queued', 'queued_at', now)
+  add_to_queue(id, unpack(call('HMGET', job_key(id), 'toolchain', 'class', 'tenant', 'rank')))
 end
 
 local function dequeue(id)
@@ -74,35 +80,39 @@ end
 -- Batch work's share is counted in turns and not in time: after a long batch step, time would say that
 -- another is due, and an interactive request would wait for two.
 local function next_class(toolchain)
-  local interactive, batch = queue_lengths(toolchain)
+  local state = call('HMGET', toolchain_key(toolchain), 'interactive', 'batch', 'passed')
+  local interactive, batch, passed = tonumber(state[1]) or 0, tonumber(state[2]) or 0, tonumber(state[3]) or 0
   if batch == 0 then return interactive > 0 and 'interactive' end
-  if interactive > 0 and call('HINCRBY', toolchain_key(toolchain), 'passed', 1) <= BATCH_PASSES then
-    return 'interactive'
-  end
-  call('HSET', toolchain_key(toolchain), 'passed', 0)
-  return 'batch'
+  local passes = interactive > 0 and passed < BATCH_PASSES
+  if passes or passed > 0 then call('HSET', toolchain_key(toolchain), 'passed', passes and passed + 1 or 0) end
+  return passes and 'interactive' or 'batch'
 end
 
--- Returns the job to run next. Tenants take turns within a class.
-local function next_job(toolchain)
+-- Takes the job to run next out of its queue. Tenants take turns within a class.
+local function pop_job(toolchain)
   local class = next_class(toolchain)
   if not class then return nil end
-  local tenant = call('ZRANGE', turns_key(toolchain, class), 0, 0)[1]
-  local id = call('ZRANGE', queue_key(toolchain, class, tenant), 0, 0)[1]
-  call('ZADD', turns_key(toolchain, class), next_number(), tenant)
+  local turns = turns_key(toolchain, class)
+  local tenants = call('ZRANGE', turns, 0, 1)
+  local queue = queue_key(toolchain, class, tenants[1])
+  local id = call('ZPOPMIN', queue)[1]
+  call('HINCRBY', toolchain_key(toolchain), class, -1)
+  if call('EXISTS', queue) == 0 then
+    call('ZREM', turns, tenants[1])
+  elseif tenants[2] then
+    call('ZADD', turns, next_number(), tenants[1])
+  end
   return id
 end
 
--- Sends a Celery message for each idle slot that has a job to take, and leaves at least `least` where
--- there is work. Sent from here, a message is atomic with its job, and costs a gateway nothing.
-local function wake(toolchain, least)
-  local interactive, batch = queue_lengths(toolchain)
-  if interactive + batch == 0 then return end
-  local slots = tonumber(call('HGET', toolchain_key(toolchain), 'slots')) or 0
-  local idle = math.max(slots - call('ZCARD', leases_key(toolchain)), least or 0)
-  local list = wake_key(toolchain)
-  for _ = call('LLEN', list) + 1, math.min(interactive + batch, idle) do
-    local values = {id = clock[1] .. '-' .. next_number(), queue = toolchain}
-    call('LPUSH', list, (string.gsub(WAKE_MESSAGE, '<(%a+)>', values)))
+-- Leaves a token for each idle slot that has a job to take. A worker with an idle slot waits for one.
+local function wake_workers()
+  for toolchain in pairs(queued_for) do
+    local interactive, batch, slots = unpack(call('HMGET', toolchain_key(toolchain), 'interactive', 'batch', 'slots'))
+    local idle = (slots or 0) - call('ZCARD', leases_key(toolchain))
+    local wanted = math.min((interactive or 0) + (batch or 0), idle)
+    for _ = wanted > 0 and call('LLEN', wake_key(toolchain)) + 1 or 1, wanted do
+      call('RPUSH', wake_key(toolchain), 1)
+    end
   end
 end

@@ -9,24 +9,23 @@ local function chunks_of(key, size)
   return chunks
 end
 
--- Returns {result, seconds, then each artifact's chunks, or none where it does not fit}, and the room left.
+-- Returns {result, seconds, then something for each artifact}, and the room left. That is its chunks, or none
+-- where it does not fit. For one that Redis does not have it is a number: 1 if it would fit, and else 0.
 local function find(key, not_before, room)
   local entry = call('HMGET', key, 'result', 'seconds', 'blobs', 'stamp')
   local readable, blobs = pcall(cmsgpack.unpack, entry[3])
   if not (entry[1] and readable and type(blobs) == 'table') then return false, room end
   if (tonumber(entry[4]) or 0) < not_before then return false, room end
-  local found, left = {entry[1], entry[2]}, room
+  local found = {entry[1], entry[2]}
   for i, blob in ipairs(blobs) do
-    local chunks
-    if room > 0 and blob[2] <= left then
-      chunks, left = chunks_of(blob[1], blob[2]), left - blob[2]
-    elseif call('EXISTS', blob[1]) == 1 then
-      chunks = {}
+    if room > 0 and blob[2] <= room then
+      found[i + 2], room = chunks_of(blob[1], blob[2]) or 1, room - blob[2]
+    else
+      -- Unlike EXISTS, this counts as a use, so the blob is not evicted before its result.
+      found[i + 2] = call('HEXISTS', blob[1], 0) == 1 and {} or 0
     end
-    if not chunks then return false, room end
-    found[i + 2] = chunks
   end
-  return found, left
+  return found, room
 end
 
 function operations.look_up(a)
@@ -47,4 +46,8 @@ function operations.put_result(a)
     call('PEXPIRE', a.key, CACHE_MS)
   end
   return true
+end
+
+function operations.remember(entries)
+  for _, entry in ipairs(entries) do call('SET', entry[1], entry[2], 'PX', 7 * 24 * 3600 * 1000) end
 end

@@ -5,6 +5,7 @@
 -- In the cache's Redis, all with a TTL, which is what lets `volatile-lru` evict them:
 --   result:TENANT:KEY             hash  result (zstd TargetResult), blobs (msgpack), seconds, stamp
 --   blob:TENANT:SHA256:SIZE       hash  0, 1, ...: a zstd frame for each chunk. One key, so evicted whole.
+--   last:TENANT:HASH            string  the CacheKey of a source's last request for a target
 --   staging:ID                    hash  a blob that is being written
 --
 -- In the jobs' Redis, with no TTL while the work lasts:
@@ -14,7 +15,9 @@
 --   job:ID                        hash  name, tenant, toolchain, class, rank, timeout, parent, first and
 --                                       step (Step), state, queued_at, attempts, redone, seconds, kernels,
 --                                       not_before (skips the cache), quota (counts against one),
---                                       token and worker (running); and a waiter's fields
+--                                       created, caller, source, too_large (disks that it has filled),
+--                                       token and worker (running), reserved and reserved_for (the name
+--                                       and label of the kernel that it compiles); and a waiter's fields
 --   submission:TENANT:ID          hash  target:N (a TargetResult with only target and key), kept_ms,
 --                                       inline_bytes, streamed, pin (the compiler version asked for);
 --                                       and a waiter's fields
@@ -25,18 +28,24 @@
 --   kernels:ID                    list  a KernelResult for each of its kernels that has ended
 --   flights                       hash  a job's name (key, time limit, skips the cache) -> ID
 --   claims                        hash  fencing token -> ID
+--   reserved                      hash  a kernel job's name -> the token of the job that compiles it
 --   leases:TOOLCHAIN              zset  ID by the end of its lease
 --   queue:TOOLCHAIN:CLASS:TENANT  zset  ID by rank
 --   turns:TOOLCHAIN:CLASS         zset  the tenants with queued jobs, by their last turn
---   celery:TOOLCHAIN              list  Celery's queue. A message says only that there may be work.
+--   wake:TOOLCHAIN                list  tokens, each of which says only that there may be work
+--   celery:TOOLCHAIN              list  the same for the workers of hintfarm 0.1.0
 --   in_flight                     hash  `CLASS` and `CLASS:TENANT` -> jobs that count against quotas
 --   attended                      zset  the submissions that need a caller, by the end of their grace
 --   toolchains                    set   TOOLCHAIN
---   toolchain:TOOLCHAIN           hash  compiler, version, since, slots, absent, retired, passed, and the
---                                       lengths of its queues: interactive, batch
+--   toolchain:TOOLCHAIN           hash  compiler, version, since, slots, absent, retired, passed, blob_store,
+--                                       and the lengths of its queues: interactive, batch
 --   workers                       zset  NAME by the end of its lease
 --   worker:NAME                   hash  status (WorkerStatus), toolchain, slots
---   reaper                        hash  last, calm_until
+--   problems                      hash  NAME -> why the worker takes no jobs
+--   reaper                        hash  passed_at, last, calm_until
+--   blob_stores                   zset  ROLE:IDENTITY by the end of its lease
+--   uses:artifacts, uses:inputs   zset  the blob store's blobs, named as in Redis, by their last use
+--   collector                     hash  started, bytes, full
 --   counters                      hash  see metrics.py
 --   sequence                      int   orders ranks and turns
 --   events                     channel  the key of a submission that has changed

@@ -1,10 +1,10 @@
 -- A gateway's operations. A submission is one request's wait for its targets.
 
 local function exceeded_quota(a, new)
-  for _, share in ipairs({{a.class .. ':' .. a.tenant, 'tenant'}, {a.class, 'farm'}}) do
-    local used = tonumber(call('HGET', IN_FLIGHT, share[1])) or 0
+  local used = call('HMGET', IN_FLIGHT, a.class .. ':' .. a.tenant, a.class)
+  for i, share in ipairs({'tenant', 'farm'}) do
     -- A request with more targets than the whole quota is accepted when nothing else is in flight.
-    if used > 0 and used + new > a.quota[share[2]] then return share[2] end
+    if used[i] and used[i] + new > a.quota[share] then return share end
   end
 end
 
@@ -17,6 +17,7 @@ local function exceeded_memory(a)
 end
 
 -- Returns the reason to refuse a request, if there is one. Otherwise it has stored the request's inputs.
+-- `a.stored` has those that are known to be in the blob store.
 local function refusal(a)
   local new = {}
   for _, need in ipairs(a.needs) do
@@ -29,10 +30,10 @@ local function refusal(a)
     count('jobs|refused')
     return {'full', share}
   end
-  for _, blob in ipairs(a.blobs) do put_blob(blob) end
+  for _, blob in ipairs(a.blobs) do a.stored[blob.key] = put_blob(blob) end
   for _, need in ipairs(new) do
     for _, blob in ipairs(need.inputs) do
-      if call('EXISTS', blob) == 0 then return {'missing', blob} end
+      if not a.stored[blob] and call('EXISTS', blob) == 0 then return {'missing', blob} end
     end
   end
 end
@@ -47,42 +48,41 @@ function operations.submit(a)
   if a.needs_caller then call('ZADD', GRACE_PERIODS, now + GRACE_MS, a.key) end
   answer = {'accepted'}
   for index, need in ipairs(a.needs) do
-    call('HSET', a.key, 'target:' .. index, need.placeholder)
     if need.completion then
       deliver(a.key, index, '', need.completion)
     else
       local id = await(a.key, index, need, a, next_number() * RANKS)
-      if id == need.id then
-        call('HSET', job_key(id), 'quota', a.class)
-        count_in_flight(a.class, a.tenant, 1)
-      end
+      if id == need.id then count_in_flight(a.class, a.tenant, 1) end
       count(id == need.id and 'jobs|accepted' or 'jobs|joined')
       answer[#answer + 1] = id
     end
   end
-  wake(a.toolchain)
   return answer
 end
 
 -- Returns {inline_bytes, a row for each target}. A row is {placeholder, result} once the target has ended, and
--- before that {placeholder, false, whether it has begun, its kernels, those ended, those ended after `seen`}.
+-- before that {placeholder, false, toolchain, whether it has begun, its kernels, those ended, those ended after
+-- `seen`}.
 function operations.read(a)
   local submission, rows = read_hash(a.key), {}
   if not submission.needs then return false end
   allow_writes_when_full()
-  call('ZADD', GRACE_PERIODS, 'XX', now + GRACE_MS, a.key)
   for index = 1, tonumber(submission.needs) do
     local id = submission['child:' .. index]
     rows[index] = {submission['target:' .. index], submission['result:' .. index] or false}
-    if id and submission.streamed then
-      local state, step, kernels = unpack(call('HMGET', job_key(id), 'state', 'step', 'kernels'))
-      rows[index] = {rows[index][1], false, (step or state ~= 'queued') and 1 or 0, tonumber(kernels) or 0,
-        call('LLEN', kernels_key(id)), call('LRANGE', kernels_key(id), a.seen[index] or 0, -1)}
+    if id then
+      local state, step, kernels, reserved, toolchain =
+        unpack(call('HMGET', job_key(id), 'state', 'step', 'kernels', 'reserved', 'toolchain'))
+      rows[index] = {rows[index][1], false, toolchain, (step or state ~= 'queued') and 1 or 0,
+        tonumber(kernels) or (reserved and 1 or 0), call('LLEN', kernels_key(id)),
+        call('LRANGE', kernels_key(id), a.seen[index] or 0, -1)}
     end
   end
   if submission.pending == '0' and not submission.streamed then
     call('DEL', a.key)
     call('ZREM', GRACE_PERIODS, a.key)
+  else
+    call('ZADD', GRACE_PERIODS, 'XX', now + GRACE_MS, a.key)
   end
   return {tonumber(submission.inline_bytes), rows}
 end

@@ -80,7 +80,6 @@ local function restart(plan, failure)
   call('HSET', key, 'name', 'restarted/' .. id, 'toolchain', plan.new)
   queue_first_step(id)
   notify_watchers(id)
-  wake(plan.new)
 end
 
 function operations.restart(a)

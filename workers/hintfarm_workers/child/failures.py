@@ -1,5 +1,6 @@
 """Builds the Failure for a compiler process that died or exceeded a limit."""
 
+import os
 import re
 import signal
 from contextlib import suppress
@@ -7,9 +8,11 @@ from pathlib import Path
 
 from hintfarm_core.v1 import compile_pb2, report_pb2
 from hintfarm_core.v1.compile_pb2 import Failure, FailureKind
+from hintfarm_core.v1.step_pb2 import Outcome
 from hintfarm_pipelines.errors import first_error
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_pipelines.workspace import FLAGS_STAGE, Workspace, parse_checkpoint
+from hintfarm_workers.child.disk import FULL
 from hintfarm_workers.child.files import STDERR, read_file
 from hintfarm_workers.child.limits import ChildLimits
 
@@ -48,6 +51,13 @@ def ran_out_of_memory(failure: Failure) -> bool:
     return (
         failure.kind == compile_pb2.FAILURE_KIND_COMPILE and "allocator failed the request" in failure.message
     )
+
+
+def met_full_disk(folder: Path, outcome: Outcome) -> bool:
+    """Recognise a write that failed, where the compiler has since removed the file that filled the disk."""
+    failure = outcome.result.failure
+    said = [failure.message, *(each.message for each in failure.diagnostics), _stderr(folder)]
+    return bool(failure.kind) and any(os.strerror(code) in text for code in FULL for text in said)
 
 
 def died(folder: Path, code: int, peak_bytes: int, limits: ChildLimits) -> Failure:

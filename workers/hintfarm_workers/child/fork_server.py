@@ -3,8 +3,8 @@
 It never reads a job's files, so no caller's data and no flag passes from one child to the next. It talks
 to its Launcher over standard input, a packet socket:
 
-    to the server     the job's folder, or STOP while a child runs
-    to the launcher   READY once; then for each job, JSON: null if the outcome is written, else how it died
+    to the server     a job's folder for a new child; NEXT for a child that waits; STOP to end a child
+    to the launcher   READY once; then for each step, JSON: how its child died, or else whether it waits
 """
 
 import gc
@@ -23,10 +23,11 @@ from typing import NoReturn
 
 from hintfarm_workers import confinement
 from hintfarm_workers.child import step_process
-from hintfarm_workers.child.launcher import PACKET_BYTES, READY, STOP
+from hintfarm_workers.child.launcher import NEXT, PACKET_BYTES, READY, STOP
 from hintfarm_workers.child.limits import ChildLimits
 
 _FROZEN_CHECK_SECONDS = 1.0
+_FINISHED, _WAITS = b".", b"+"
 
 
 class _Child:
@@ -41,24 +42,25 @@ class _Child:
         os.close(job)
         os.close(alive)
 
-    def begin(self, folder: bytes) -> None:
+    def begin(self, packet: bytes) -> None:
         # `wait` detects a child that was killed while it was idle.
         with suppress(BrokenPipeError):
-            os.write(self._job, folder)
-        os.close(self._job)
+            os.write(self._job, packet)
 
-    def wait(self, channel: socket.socket) -> bool:
-        """Wait until it has finished (True), or has died or must be killed (False)."""
+    def wait(self, channel: socket.socket) -> bytes:
+        """Wait for _FINISHED or _WAITS. Nothing means that it has died, or must be killed."""
         while True:
             ready, _, _ = select.select([channel.fileno(), self._ended], [], [], _FROZEN_CHECK_SECONDS)
             if self._ended in ready:
-                return bool(os.read(self._ended, 1))
-            if ready and not channel.recv(PACKET_BYTES):
-                raise ConnectionError
-            if ready or os.waitid(os.P_PID, self._pid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                return select.select([self._ended], [], [], 0)[0] != [] and bool(os.read(self._ended, 1))
+                return os.read(self._ended, 1)
+            if ready:
+                _receive(channel)
+                return b""
+            if os.waitid(os.P_PID, self._pid, os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT):
+                return os.read(self._ended, 1) if select.select([self._ended], [], [], 0)[0] else b""
 
     def kill(self) -> None:
+        os.close(self._job)
         os.close(self._ended)
         os.kill(self._pid, signal.SIGKILL)
         with suppress(ProcessLookupError):
@@ -75,26 +77,43 @@ def serve(channel: socket.socket, limits: ChildLimits) -> None:
     gc.freeze()
     spare, last = _Child(limits), None
     channel.send(READY)
-    while packet := channel.recv(PACKET_BYTES):
+    packet = _receive(channel)
+    while True:
         if packet == STOP:
-            continue  # The child finished just before the launcher sent this.
+            # The child finished just before the launcher sent this.
+            packet = _receive(channel)
+            continue
         spare.begin(packet)
         child, spare = spare, _Child(limits)
         if last:
             last.reap()
+        folder, last = packet, child
         try:
             try:
-                finished = child.wait(channel)
+                while (answer := child.wait(channel)) == _WAITS:
+                    channel.send(json.dumps(True).encode())
+                    if (packet := _receive(channel)) != NEXT:
+                        break
+                    child.begin(NEXT)
             finally:
                 child.kill()
-            last = child if finished else None
-            channel.send(json.dumps(None if finished else child.reap()).encode())
+            if answer == _WAITS:
+                continue
+            last = child if answer else None
+            channel.send(json.dumps(False if answer else child.reap()).encode())
         except ConnectionError:
             # The worker was killed, and cannot remove the job's folder itself.
             with suppress(ChildProcessError):
                 child.reap()
-            shutil.rmtree(os.fsdecode(packet), ignore_errors=True)
+            shutil.rmtree(os.fsdecode(folder), ignore_errors=True)
             return
+        packet = _receive(channel)
+
+
+def _receive(channel: socket.socket) -> bytes:
+    if packet := channel.recv(PACKET_BYTES):
+        return packet
+    raise ConnectionError
 
 
 def _child_main(job: int, alive: int, limits: ChildLimits) -> NoReturn:
@@ -105,9 +124,14 @@ def _child_main(job: int, alive: int, limits: ChildLimits) -> NoReturn:
         kept = sorted([sys.stderr.fileno(), job, alive, os.sysconf("SC_OPEN_MAX")])
         for below, above in itertools.pairwise(kept):
             os.closerange(below + 1, above)
+
+        def wait_for_next() -> bool:
+            os.write(alive, _WAITS)
+            return bool(os.read(job, PACKET_BYTES))
+
         if folder := os.read(job, PACKET_BYTES):
-            step_process.run(Path(os.fsdecode(folder)), limits)
-            os.write(alive, b".")
+            step_process.run(Path(os.fsdecode(folder)), limits, wait_for_next)
+            os.write(alive, _FINISHED)
         os._exit(0)
     except BaseException as error:
         print("".join(traceback.format_exception_only(error)), file=sys.stderr, flush=True)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -19,18 +20,21 @@ from hintfarm_core.v1 import compile_pb2
 from hintfarm_core.v1.compile_pb2 import Failure, TargetResult
 from hintfarm_core.v1.step_pb2 import Outcome, Task
 from hintfarm_pipelines.toolchain import COMPILER
+from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers.child import failures
+from hintfarm_workers.child.disk import check_disk
 from hintfarm_workers.child.files import OUTCOME, TASK, folder_bytes, read_file
 from hintfarm_workers.child.limits import ChildLimits
 
 # READY identifies the toolchain that the fork server has loaded.
-READY, STOP = COMPILER.SerializeToString(), b"stop"
+READY, NEXT, STOP = COMPILER.SerializeToString(), b"next", b"stop"
 PACKET_BYTES = 8192
 
 _POLL_SECONDS = 0.1
 _START_SECONDS = 120
 _STOP_SECONDS = 5
-# A step is retried when its process is killed or frozen from outside. A crash is never retried.
+# A step is retried when its process is killed or frozen from outside. After a crash it runs
+# once more only if it asks for that.
 _ATTEMPTS = 3
 
 
@@ -53,12 +57,35 @@ class Launcher:
     def __init__(self, limits: ChildLimits, scratch: Path) -> None:
         self._limits = limits
         self._scratch = scratch
+        # The folder of a child that waits for its next step.
+        self._waiting_in: Path | None = None
         self._start()
 
     def run(
         self, task: Task, folder: Path, timeout_seconds: float, stop: Callable[[], bool] = lambda: False
     ) -> Outcome:
-        """Run a step on the blobs in `folder`. A crash or an exceeded limit is returned as a failure."""
+        """Run a step on the blobs in `folder`. A crash or an exceeded limit is returned as a failure.
+
+        A child that `is_waiting` runs it, if the folder is the same. Raises DiskFullError.
+        """
+        outcome = self._run(task, folder, timeout_seconds, stop)
+        # Whatever the outcome: a write that failed can also have turned an attempt into a fallback.
+        check_disk(folder, failures.met_full_disk(folder, outcome))
+        return outcome
+
+    @property
+    def is_waiting(self) -> bool:
+        """Say whether the last step's child offers to compile that step's one kernel, and to link it."""
+        return self._waiting_in is not None
+
+    def dismiss(self) -> None:
+        """End a child that waits."""
+        if self._waiting_in:
+            self._waiting_in = None
+            with suppress(ConnectionError):
+                self._channel.send(STOP)
+
+    def _run(self, task: Task, folder: Path, timeout_seconds: float, stop: Callable[[], bool]) -> Outcome:
         (folder / TASK).write_bytes(task.SerializeToString())
         for _ in range(_ATTEMPTS):
             try:
@@ -82,6 +109,7 @@ class Launcher:
     def _start(self) -> None:
         self._channel, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._ready = False
+        self._waiting_in = None
         arguments = map(str, (self._limits.memory_bytes, self._limits.output_bytes))
         # A new program and not a fork, so that neither the worker's environment nor its memory, with
         # Redis's password in both, reaches a child. No threads: they would not survive the forks.
@@ -113,23 +141,32 @@ class Launcher:
                 self._restart()
                 raise OutdatedError("hintfarm or IREE has changed on disk since this process started")
             self._ready = True
-        self._channel.send(os.fsencode(folder.absolute()))
-        deadline = time.monotonic() + timeout_seconds
-        while (answer := self._receive(min(_POLL_SECONDS, deadline - time.monotonic()))) is None:
-            if stop():
-                raise _Aborted(Failure(kind=compile_pb2.FAILURE_KIND_CANCELLED, message="cancelled"))
-            if time.monotonic() >= deadline:
-                what = f"was stopped at the time limit of {timeout_seconds:g} s"
-                raise _Aborted(failures.stopped(folder, compile_pb2.FAILURE_KIND_TIMEOUT, what))
-            if folder_bytes(folder) > self._limits.output_bytes:
-                raise _Aborted(failures.past_output_limit(folder, self._limits))
-        return self._outcome(folder, json.loads(answer))
+        deadline, room = time.monotonic() + timeout_seconds, folder_bytes(folder) + self._limits.output_bytes
 
-    def _outcome(self, folder: Path, exit_info: tuple[int, int] | None) -> Outcome:
-        if exit_info is not None:
-            if -exit_info[0] in (signal.SIGKILL, signal.SIGTERM):
+        def answer() -> Any:
+            self._channel.send(NEXT if self._waiting_in == folder else os.fsencode(folder.absolute()))
+            self._waiting_in = None
+            while (packet := self._receive(min(_POLL_SECONDS, deadline - time.monotonic()))) is None:
+                if stop():
+                    raise _Aborted(Failure(kind=compile_pb2.FAILURE_KIND_CANCELLED, message="cancelled"))
+                if time.monotonic() >= deadline:
+                    what = f"was stopped at the time limit of {timeout_seconds:g} s"
+                    raise _Aborted(failures.stopped(folder, compile_pb2.FAILURE_KIND_TIMEOUT, what))
+                if folder_bytes(folder) > room:
+                    raise _Aborted(failures.past_output_limit(folder, self._limits))
+            ending = json.loads(packet)
+            if isinstance(ending, list) and -ending[0] in (signal.SIGKILL, signal.SIGTERM):
                 raise _Killed
-            return _failed(failures.died(folder, *exit_info, self._limits))
+            return ending
+
+        if isinstance(ending := answer(), list) and Workspace(folder).unprotected.exists():
+            ending = answer()
+        if isinstance(ending, list):
+            return _failed(failures.died(folder, ending[0], ending[1], self._limits))
+        self._waiting_in = folder if ending else None
+        return self._outcome(folder)
+
+    def _outcome(self, folder: Path) -> Outcome:
         with suppress(OSError, DecodeError):
             outcome = Outcome.FromString(read_file(folder / OUTCOME, self._limits.output_bytes))
             if failures.ran_out_of_memory(outcome.result.failure):
@@ -152,6 +189,7 @@ class Launcher:
     def _stop_child(self) -> None:
         with suppress(_Killed, ConnectionError):
             self._channel.send(STOP)
+            # A child that has just begun to wait takes the STOP too.
             if self._receive(_STOP_SECONDS) is not None:
                 return
         self._restart()

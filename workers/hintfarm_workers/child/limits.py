@@ -8,8 +8,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class ChildLimits:
     memory_bytes: int = 4 * 2**30
-    # For any one file, and for the job's folder as a whole.
-    output_bytes: int = 2 * 2**30
+    # For any one file, and for all that a step adds to its folder.
+    output_bytes: int = 4 * 2**30
 
     def apply(self) -> None:
         """Apply the limits to the calling process."""

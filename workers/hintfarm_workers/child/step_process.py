@@ -4,6 +4,7 @@ import os
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from iree.compiler import _mlir_libs
@@ -11,9 +12,9 @@ from iree.compiler import _mlir_libs
 import hintfarm_core
 import hintfarm_pipelines
 from hintfarm_core.v1.compile_pb2 import TargetResult
-from hintfarm_core.v1.step_pb2 import Outcome, Task
+from hintfarm_core.v1.step_pb2 import STEP_KIND_KERNEL, Outcome, Task
 from hintfarm_pipelines.errors import internal_failure
-from hintfarm_pipelines.steps import run_task
+from hintfarm_pipelines.steps import may_share_process, run_task
 from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers import confinement
 from hintfarm_workers.child.files import OUTCOME, STDERR, TASK
@@ -50,12 +51,23 @@ def enter(folder: Path, limits: ChildLimits) -> Workspace:
     return workspace
 
 
-def run(folder: Path, limits: ChildLimits) -> None:
-    workspace = enter(folder, limits)
+def run(folder: Path, limits: ChildLimits, wait_for_next: Callable[[], bool]) -> None:
+    """Run the step in the folder and then, if they may share this process, its kernel and its link."""
+    enter(folder, limits)
+    if may_share_process(*_run_step(folder)):
+        while wait_for_next():
+            task, _ = _run_step(folder)
+            if task.step.kind != STEP_KIND_KERNEL:
+                break
+
+
+def _run_step(folder: Path) -> tuple[Task, Outcome]:
+    task = Task.FromString((folder / TASK).read_bytes())
     try:
-        outcome = run_task(Task.FromString((folder / TASK).read_bytes()), workspace)
+        outcome = run_task(task, Workspace(folder))
     except MemoryError:
         raise
     except Exception as error:
         outcome = Outcome(result=TargetResult(failure=internal_failure(error)))
     (folder / OUTCOME).write_bytes(outcome.SerializeToString())
+    return task, outcome

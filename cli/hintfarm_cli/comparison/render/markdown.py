@@ -7,7 +7,7 @@ from hintfarm_cli.comparison.render import view
 from hintfarm_cli.comparison.render.arm_view import ArmView
 from hintfarm_cli.comparison.render.outline import outline
 from hintfarm_cli.comparison.render.table import BAD, Cell, Column, Table
-from hintfarm_cli.text import plain
+from hintfarm_core.text import plain
 from hintfarm_core.v1.compare_pb2 import Comparison
 
 

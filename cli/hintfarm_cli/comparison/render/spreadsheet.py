@@ -3,8 +3,8 @@
 import csv
 import io
 
-from hintfarm_cli.text import plain
 from hintfarm_core.comparison.metrics import metric_order
+from hintfarm_core.text import plain
 from hintfarm_core.v1.compare_pb2 import Comparison, KernelPair, Pairing
 
 _TEXTS = ("source", "arm", "baseline_kernel", "kernel", "pairing", "binaries_equal", "small", "failure")

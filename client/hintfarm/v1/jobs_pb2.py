@@ -1,0 +1,3 @@
+"""Generated from proto/ by scripts/stubs.py."""
+
+from hintfarm_core.v1.jobs_pb2 import *
