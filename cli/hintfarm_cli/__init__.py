@@ -17,7 +17,7 @@ from hintfarm_core.version import __version__
 
 _COMMANDS = (
     *("compile", "run", "build", "compare", "advise", "report", "targets"),
-    *("status", "purge", "stop", "serve", "gateway", "worker"),
+    *("status", "jobs", "cancel", "pins", "purge", "stop", "serve", "gateway", "worker"),
 )
 
 

@@ -10,12 +10,15 @@ from hintfarm._blobs import download
 from hintfarm._compare import Arms, CompareOptions, Sources, compare
 from hintfarm._connect import Settings, destination
 from hintfarm._grpc_aio import AsyncTransport
-from hintfarm._request import Options, Request, Source
+from hintfarm._pins import pin
+from hintfarm._request import Mlir, Options, Request, Source
 from hintfarm._results import BatchItem, Response
 from hintfarm._session import OnProgress, Session
 from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compare_pb2 import Comparison
+from hintfarm_core.v1.jobs_pb2 import ListJobsResponse
+from hintfarm_core.v1.pins_pb2 import PinSummary
 from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse
 
 
@@ -106,9 +109,31 @@ class AsyncClient:
         session = await self._open()
         return await session.capabilities(deadline)
 
-    async def status(self, *, deadline: float | None = None) -> GetStatusResponse:
+    async def status(self, *, usage: bool = False, deadline: float | None = None) -> GetStatusResponse:
         session = await self._open()
-        return await session.status(deadline)
+        return await session.status(usage, deadline)
+
+    async def jobs(self, *, limit: int = 0, deadline: float | None = None) -> ListJobsResponse:
+        session = await self._open()
+        return await session.jobs(limit, deadline)
+
+    async def cancel_job(self, job: str, *, deadline: float | None = None) -> None:
+        session = await self._open()
+        await session.cancel_job(job, deadline)
+
+    async def pin(
+        self, name: str, contents: Iterable[Digest | Mlir], *, deadline: float | None = None
+    ) -> None:
+        session = await self._open()
+        await pin(session.call(deadline), name, contents)
+
+    async def unpin(self, name: str, *, deadline: float | None = None) -> None:
+        session = await self._open()
+        await session.unpin(name, deadline)
+
+    async def pins(self, *, deadline: float | None = None) -> list[PinSummary]:
+        session = await self._open()
+        return await session.pins(deadline)
 
     async def purge(
         self,

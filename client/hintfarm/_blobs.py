@@ -5,10 +5,12 @@ import io
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
+from hintfarm._artifacts import Spooled
+from hintfarm._files import naming
 from hintfarm._models.sources import SUFFIXES
 from hintfarm._request import Source
 from hintfarm._retry import Call
@@ -21,6 +23,7 @@ from hintfarm_core.v1.farm_pb2 import DownloadRequest, UploadRequest
 # Sending this much costs less than the round trips that would find out whether the farm has it.
 INLINE_BYTES = 64 * 2**10
 _CHUNK_BYTES = 2**20
+_IN_MEMORY_BYTES = 32 * 2**20
 
 
 class Blob:
@@ -56,9 +59,9 @@ class Blob:
             return
 
 
-async def stage(call: Call, source: Source) -> Blob:
+async def stage(call: Call, source: Source, *, keep_on_disk: bool = False) -> Blob:
     with _read_errors():
-        body = _body_of(source)
+        body = Path(source) if keep_on_disk and isinstance(source, os.PathLike) else _body_of(source)
         if isinstance(body, Path):
             return Blob(await call.transport.blocking(lambda: digest_of_file(body)), body)
     if len(body) <= _CHUNK_BYTES:
@@ -109,16 +112,34 @@ def _read_errors() -> Iterator[None]:
 
 
 async def download(call: Call, digest: Digest) -> bytes:
-    async def attempt() -> bytes:
-        data, sha256 = io.BytesIO(), hashlib.sha256()
-        request = DownloadRequest(digest=digest)
+    await _download_to(data := io.BytesIO(), call, digest)
+    return data.getvalue()
+
+
+async def download_artifact(call: Call, digest: Digest) -> bytes | Spooled:
+    if digest.size <= _IN_MEMORY_BYTES:
+        return await download(call, digest)
+    import tempfile
+
+    with naming(Path(tempfile.gettempdir())), ExitStack() as on_failure:
+        file = on_failure.enter_context(tempfile.TemporaryFile())
+        await _download_to(file, call, digest)
+        spooled = Spooled(file)
+        on_failure.pop_all()
+    return spooled
+
+
+async def _download_to(file: IO[bytes], call: Call, digest: Digest) -> None:
+    async def attempt() -> None:
+        file.seek(0)
+        sha256, request = hashlib.sha256(), DownloadRequest(digest=digest)
         with closing(call.transport.stream("Download", request, call.seconds_left())) as stream:
-            while data.tell() <= digest.size and (answer := await stream.receive()) is not None:
+            while file.tell() <= digest.size and (answer := await stream.receive()) is not None:
                 chunk = answer.data
-                data.write(chunk)
+                file.write(chunk)
                 sha256.update(chunk)
         if sha256.hexdigest() != digest.sha256:
             raise NotFoundError(f"blob {digest.sha256} arrived damaged")
-        return data.getvalue()
+        file.truncate()
 
-    return await call.retry(attempt)
+    await call.retry(attempt)

@@ -6,11 +6,14 @@ from typing import TYPE_CHECKING, Self, Unpack
 from hintfarm._blobs import download
 from hintfarm._connect import Settings, destination
 from hintfarm._grpc import BlockingTransport
-from hintfarm._request import Options, Request, Source
+from hintfarm._pins import pin
+from hintfarm._request import Mlir, Options, Request, Source
 from hintfarm._results import BatchItem, Response
 from hintfarm._session import OnProgress
 from hintfarm._transport import run_blocking
 from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.jobs_pb2 import ListJobsResponse
+from hintfarm_core.v1.pins_pb2 import PinSummary
 from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse
 
 if TYPE_CHECKING:
@@ -118,9 +121,27 @@ class Client:
         """Return the farm's targets, compiler versions, flags and limits."""
         return run_blocking(self._session.capabilities(deadline))
 
-    def status(self, *, deadline: float | None = None) -> GetStatusResponse:
-        """Return the state of the farm's workers, queues and cache."""
-        return run_blocking(self._session.status(deadline))
+    def status(self, *, usage: bool = False, deadline: float | None = None) -> GetStatusResponse:
+        """Return the state of the farm's workers, queues and cache, and with `usage` what fills the cache."""
+        return run_blocking(self._session.status(usage, deadline))
+
+    def jobs(self, *, limit: int = 0, deadline: float | None = None) -> ListJobsResponse:
+        """List the jobs that run or wait: every tenant's for an operator, and otherwise the caller's own."""
+        return run_blocking(self._session.jobs(limit, deadline))
+
+    def cancel_job(self, job: str, *, deadline: float | None = None) -> None:
+        """End a job of that list, for everyone who waits for it."""
+        run_blocking(self._session.cancel_job(job, deadline))
+
+    def pin(self, name: str, contents: Iterable[Digest | Mlir], *, deadline: float | None = None) -> None:
+        """Have the farm keep artifacts under a name. A path or bytes are uploaded if need be."""
+        run_blocking(pin(self._session.call(deadline), name, contents))
+
+    def unpin(self, name: str, *, deadline: float | None = None) -> None:
+        run_blocking(self._session.unpin(name, deadline))
+
+    def pins(self, *, deadline: float | None = None) -> list[PinSummary]:
+        return run_blocking(self._session.pins(deadline))
 
     def purge(
         self,

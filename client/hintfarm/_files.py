@@ -33,14 +33,28 @@ def to_json(message: Message) -> str:
     return orjson.dumps(fields, option=orjson.OPT_INDENT_2 | orjson.OPT_SORT_KEYS).decode() + "\n"
 
 
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Give an OSError a path that the user knows. That of a failed write has none."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno:
+            error.filename = str(path)
+        raise
+
+
+def write_file(path: Path, data: Contents) -> None:
+    with naming(path), path.open("wb") as file:
+        file.writelines([data] if isinstance(data, bytes) else data)
+
+
 def write_atomically(path: Path, data: Contents) -> None:
     partial = _partial_beside(path)
     try:
-        _write(partial, data)
-        partial.replace(path)
-    except OSError as error:
-        error.filename = str(path)
-        raise
+        with naming(path):
+            write_file(partial, data)
+            partial.replace(path)
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -61,22 +75,19 @@ def replace_outputs(
     The old summary is removed first and the new one is written last, so a summary marks a complete result.
     """
     files = {**{checked_name(name): data for name, data in files.items()}, summary_name: summary.encode()}
-    if os.path.lexists(folder) or not _create(folder, files):
-        _replace_files(folder, files)
+    with naming(folder):
+        if os.path.lexists(folder) or not _create(folder, files):
+            _replace_files(folder, files)
     return [folder / name for name in files]
 
 
 def _create(folder: Path, files: Mapping[str, Contents]) -> bool:
     """Create the folder atomically. Return False if another run has just created it."""
     staging = _partial_beside(folder)
-    try:
-        staging.mkdir(parents=True)
-    except OSError as error:
-        error.filename = str(folder)
-        raise
+    staging.mkdir(parents=True)
     try:
         for name, data in files.items():
-            _write(staging / name, data)
+            write_file(staging / name, data)
         staging.rename(folder)
     except BaseException as error:
         import shutil
@@ -86,11 +97,6 @@ def _create(folder: Path, files: Mapping[str, Contents]) -> bool:
             return False
         raise
     return True
-
-
-def _write(path: Path, data: Contents) -> None:
-    with path.open("wb") as file:
-        file.writelines([data] if isinstance(data, bytes) else data)
 
 
 def _partial_beside(path: Path) -> Path:
@@ -103,7 +109,7 @@ def _replace_files(folder: Path, files: Mapping[str, Contents]) -> None:
         earlier = _earlier_outputs(folder, files)
         staging.mkdir(exist_ok=True)
         for name, data in files.items():
-            _write(staging / name, data)
+            write_file(staging / name, data)
         for name in earlier:
             (folder / name).unlink(missing_ok=True)
         for name in files:

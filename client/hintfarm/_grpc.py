@@ -1,7 +1,9 @@
 """Opens the gRPC channels, and implements the blocking transport over them."""
 
+import os
 import queue
 import random
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,6 +15,7 @@ from hintfarm._address import Address, Credentials
 from hintfarm._transport import StatusError, Stream, T
 from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.farm_pb2_grpc import FarmServiceStub
+from hintfarm_core.version import __version__
 
 _OPTIONS = (
     # A frozen gateway keeps its connections open, so only an unanswered ping shows it. Without
@@ -52,24 +55,38 @@ class Channels:
 
     def failed(self, index: int, error: Any) -> StatusError:
         code, message = error.code().name, error.details() or ""
+        trailers = dict(tuple(error.trailing_metadata() or ()))
+        foreign = "hintfarm-gateway" not in trailers
         if code in ("UNAVAILABLE", "CANCELLED"):
             self._current = (index + 1) % len(self._stubs)
             reached = not any(words in message for words in _NEVER_CONNECTED)
             cause = message.rpartition("last error: ")[2].removeprefix("UNKNOWN: ")
             target = self._addresses[index].target
-            return StatusError(code, cause if target in cause else f"{target}: {cause}", reached=reached)
-        trailers = dict(tuple(error.trailing_metadata() or ()))
+            return StatusError(
+                code, cause if target in cause else f"{target}: {cause}", reached=reached, foreign=foreign
+            )
         pushback = trailers.get("grpc-retry-pushback-ms", "")
-        return StatusError(code, message, pushback=int(pushback) / 1000 if pushback.isdigit() else None)
+        return StatusError(
+            code, message, pushback=int(pushback) / 1000 if pushback.isdigit() else None, foreign=foreign
+        )
 
 
 def _open(api: Any, address: Address, credentials: Credentials) -> Any:
     # With round_robin, a retry goes to the next of a DNS name's gateways.
     extra = ("grpc.enable_http_proxy", 0) if address.local else ("grpc.lb_policy_name", "round_robin")
+    options = [*_OPTIONS, extra, ("grpc.primary_user_agent", _user_agent())]
     if not address.tls:
-        return api.insecure_channel(address.target, [*_OPTIONS, extra])
+        return api.insecure_channel(address.target, options)
     tls = grpc.ssl_channel_credentials(credentials.tls_ca, credentials.tls_key, credentials.tls_cert)
-    return api.secure_channel(address.target, tls, [*_OPTIONS, extra])
+    return api.secure_channel(address.target, tls, options)
+
+
+def _user_agent() -> str:
+    """Say who calls, for the farm's list of jobs."""
+    user = os.environ.get("LOGNAME") or os.environ.get("USER") or f"uid{os.getuid()}"
+    return (
+        f"hintfarm/{__version__} ({re.sub(r'[^-@.0-9A-Z_a-z]', '_', f'{user}@{os.uname().nodename}')[:100]})"
+    )
 
 
 class BlockingTransport(Channels):

@@ -55,6 +55,8 @@ class Options(TypedDict, total=False):
     priority: PriorityName
     cache: bool
     download: bool
+    name: str
+    explain: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,6 +92,10 @@ class Request(_CompileSettings):
     cache: bool = True
     # False leaves the artifacts' bytes on the farm, and gives only their digests and the reports.
     download: bool = True
+    # What the list of jobs calls the source. The default is its path, if it is a file.
+    name: str = ""
+    # After a miss, gives the key of this source's last request as the result's `proto.previous_key`.
+    explain: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,7 +117,7 @@ def with_mlir(request: Request) -> tuple[Request, "ImportedModel | None"]:
     model = import_model(request.source)
     names = Names([model.function])
     hints, prefer = names.hints(listed(request.hints)), names.preferences(listed(request.prefer))
-    return replace(request, source=model.mlir, hints=hints, prefer=prefer), model
+    return replace(request, source=model.mlir, hints=hints, prefer=prefer, name=_name_of(request)), model
 
 
 def request_message(request: Request) -> CompileRequest:
@@ -124,9 +130,16 @@ def request_message(request: Request) -> CompileRequest:
             priority=priority_number(request.priority),
             skip_cache=not request.cache,
             omit_artifact_data=not request.download,
+            name=_name_of(request),
+            explain=request.explain,
         )
     except UnicodeError as error:
         raise RequestError(f"a target is not valid text: {error}") from error
+
+
+def _name_of(request: Request) -> str:
+    name = request.name or (os.fspath(request.source) if isinstance(request.source, os.PathLike) else "")
+    return name.encode(errors="replace").decode()
 
 
 def options_message(options: _CompileSettings) -> CompileOptions:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from hintfarm import _files
+from hintfarm._artifacts import contents_of
 from hintfarm._request import Request, resolve_target
 from hintfarm_core.errors import CompileError, Error, RequestError
 from hintfarm_core.targets import parse_target
@@ -75,11 +76,8 @@ class Result:
     @property
     def module(self) -> bytes:
         """Return the program as a module for the IREE runtime. Raise CompileError if the compile failed."""
-        self.raise_on_failure()
-        for artifact in self.proto.artifacts:
-            if artifact.kind == ARTIFACT_KIND_MODULE:
-                return self.artifacts[artifact.name]
-        raise RequestError("the source is a dispatch, which gives no module; use binary()")
+        name = module_name(self)
+        return self.artifacts[name]
 
     def binary(self, kernel: str | None = None) -> bytes:
         """Return the `.hsaco` or `.spv` that holds a kernel. The name is needed only if there are several."""
@@ -108,7 +106,15 @@ class Result:
         else:
             summary = _files.FAILURE, _files.to_json(self.proto)
         weights = self._model.weights_file() if self._model and self.ok else {}
-        return _files.replace_outputs(Path(folder), {**self.artifacts, **weights}, *summary)
+        return _files.replace_outputs(Path(folder), {**contents_of(self.artifacts), **weights}, *summary)
+
+
+def module_name(result: Result) -> str:
+    result.raise_on_failure()
+    for artifact in result.proto.artifacts:
+        if artifact.kind == ARTIFACT_KIND_MODULE:
+            return artifact.name
+    raise RequestError("the source is a dispatch, which gives no module; use binary()")
 
 
 class Response:

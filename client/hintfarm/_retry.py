@@ -6,6 +6,7 @@ Every call to a farm is safe to repeat, since equal work is joined or found in t
 import logging
 import math
 import random
+import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from hintfarm_core.errors import (
     RequestError,
     UnavailableError,
 )
+from hintfarm_core.v1.status_pb2 import GetCapabilitiesRequest
 
 _log = logging.getLogger("hintfarm")
 
@@ -30,6 +32,11 @@ _FIRST_BACKOFF, _LONGEST_BACKOFF = 0.05, 1.0
 _OUTAGE_PER_ATTEMPT = 5.0
 # A gateway that is shut down cancels its calls, and a proxy that loses one resets the stream.
 _OUTAGES = ("UNAVAILABLE", "CANCELLED", "INTERNAL")
+# How proxies end a call that has been silent for too long.
+_CUT = (*_OUTAGES, "UNKNOWN", "DEADLINE_EXCEEDED")
+_SHORTEST_PROXY_TIMEOUT, _PROBE_SECONDS = 0.9, 2.0
+# A caller is told why it waits once a full farm has refused it for this long.
+_QUIET_SECONDS = 3.0
 _ERRORS: dict[str, type[Error]] = {
     "INVALID_ARGUMENT": RequestError,
     "RESOURCE_EXHAUSTED": RequestError,
@@ -49,6 +56,15 @@ def exception_for(status: StatusError) -> Error:
         return DeadlineError("the deadline passed before the farm answered")
     if status.code == "FAILED_PRECONDITION":
         return MissingContentError(f"the farm does not keep what is uploaded: {status.message}")
+    if status.foreign and re.search(r"\b413\b", status.message):
+        return RequestError(
+            "a proxy in front of the gateway refused the request as too large (HTTP 413); lift its limit, "
+            "which in nginx is `client_max_body_size 0`"
+        )
+    if status.code == "UNIMPLEMENTED":
+        return UnavailableError(
+            f"the server lacks this call, so it may be of an older release: {status.message}"
+        )
     if status.code in _ERRORS:
         return _ERRORS[status.code](status.message)
     return UnavailableError(f"the server answered {status.code}: {status.message}")
@@ -77,7 +93,7 @@ class Call:
         self._connection = connection
         self._began = time.monotonic()
         self._end = None if deadline is None or deadline > 1e9 else self._began + deadline
-        self._outage = 0.0
+        self._outage = self._refused_seconds = 0.0
         self._backoff = _FIRST_BACKOFF
 
     def seconds_left(self) -> float | None:
@@ -109,13 +125,33 @@ class Call:
         self._connection.reached |= status.reached and status.code != "DEADLINE_EXCEEDED"
         if status.code == "RESOURCE_EXHAUSTED" and status.pushback is not None:
             self.record_success()
+            self._refused_seconds += status.pushback
+            if self._refused_seconds - status.pushback < _QUIET_SECONDS <= self._refused_seconds:
+                _log.warning("the farm has no room for this call (%r); waiting for some", status.message)
             # The jitter keeps callers that were refused together from retrying together.
             await self._sleep(max(status.pushback, 0.01) * random.uniform(1, 1.25), status)
+        elif await self._was_cut_by_proxy(status):
+            self.record_success()
         elif status.code in _OUTAGES:
             await self._back_off(status)
         else:
             raise exception_for(status) from None
         self._began = time.monotonic()
+
+    async def _was_cut_by_proxy(self, status: StatusError) -> bool:
+        """Recognise a silent call that a proxy has timed out: it lasted, and the farm still answers."""
+        lasted, left = time.monotonic() - self._began, self.seconds_left()
+        if not (status.foreign and status.code in _CUT and lasted > _SHORTEST_PROXY_TIMEOUT):
+            return False
+        if "413" in status.message or (left is not None and left < _SHORTEST_PROXY_TIMEOUT):
+            return False
+        try:
+            await self.transport.call(
+                "GetCapabilities", GetCapabilitiesRequest(), min(left or math.inf, _PROBE_SECONDS)
+            )
+        except StatusError:
+            return False
+        return True
 
     async def _back_off(self, status: StatusError) -> None:
         connection = self._connection

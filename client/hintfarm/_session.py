@@ -1,12 +1,13 @@
 """Implements the client's methods once, for both the blocking and the asyncio client."""
 
 import hashlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
-from hintfarm._blobs import Blob, download, stage
+from hintfarm._artifacts import Artifacts, Spooled
+from hintfarm._blobs import Blob, download, download_artifact, stage
 from hintfarm._eviction import EvictionRetry, send_with_uploads
 from hintfarm._models.sources import is_model
 from hintfarm._preferences import report_ignored, require_preferences
@@ -15,7 +16,7 @@ from hintfarm._results import Response, Result
 from hintfarm._retry import Call, Connection
 from hintfarm._transport import StatusError
 from hintfarm_core.errors import NotFoundError
-from hintfarm_core.v1 import status_pb2
+from hintfarm_core.v1 import jobs_pb2, pins_pb2, status_pb2
 from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse, TargetResult
 from hintfarm_core.v1.farm_pb2 import CancelRequest, Progress, SubmitRequest, WatchRequest
 
@@ -52,9 +53,22 @@ class Session:
         answer = await self.call(deadline).rpc("GetCapabilities", status_pb2.GetCapabilitiesRequest())
         return cast(status_pb2.GetCapabilitiesResponse, answer)
 
-    async def status(self, deadline: float | None) -> status_pb2.GetStatusResponse:
-        answer = await self.call(deadline).rpc("GetStatus", status_pb2.GetStatusRequest())
+    async def status(self, usage: bool, deadline: float | None) -> status_pb2.GetStatusResponse:
+        answer = await self.call(deadline).rpc("GetStatus", status_pb2.GetStatusRequest(usage=usage))
         return cast(status_pb2.GetStatusResponse, answer)
+
+    async def jobs(self, limit: int, deadline: float | None) -> jobs_pb2.ListJobsResponse:
+        answer = await self.call(deadline).rpc("ListJobs", jobs_pb2.ListJobsRequest(limit=limit))
+        return cast(jobs_pb2.ListJobsResponse, answer)
+
+    async def cancel_job(self, job: str, deadline: float | None) -> None:
+        await self.call(deadline).rpc("CancelJob", jobs_pb2.CancelJobRequest(id=job))
+
+    async def pins(self, deadline: float | None) -> list[pins_pb2.PinSummary]:
+        return list((await self.call(deadline).rpc("ListPins", pins_pb2.ListPinsRequest())).pins)
+
+    async def unpin(self, name: str, deadline: float | None) -> None:
+        await self.call(deadline).rpc("Unpin", pins_pb2.UnpinRequest(name=name))
 
     async def purge(self, keys: Sequence[str], everything: bool, tenant: str, deadline: float | None) -> int:
         request = status_pb2.PurgeRequest(keys=listed(keys), all=everything, tenant=tenant)
@@ -140,14 +154,15 @@ async def complete(
     return Response(answer, results)
 
 
-async def _artifacts(call: Call, result: TargetResult) -> dict[str, bytes]:
-    artifacts = {}
+async def _artifacts(call: Call, result: TargetResult) -> Mapping[str, bytes]:
+    artifacts: dict[str, bytes | Spooled] = {}
     for artifact in result.artifacts:
         data, digest = artifact.data, artifact.digest
         intact = hashlib.sha256(data).hexdigest() == digest.sha256
-        artifacts[artifact.name] = data if intact else await download(call, digest)
+        artifacts[artifact.name] = data if intact else await download_artifact(call, digest)
         artifact.ClearField("data")
-    return artifacts
+    small = {name: data for name, data in artifacts.items() if isinstance(data, bytes)}
+    return small if len(small) == len(artifacts) else Artifacts(artifacts)
 
 
 async def _compile_with_progress(

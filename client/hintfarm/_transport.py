@@ -15,7 +15,15 @@ T = TypeVar("T")
 class StatusError(Exception):
     """A call ended with a gRPC status other than OK."""
 
-    def __init__(self, code: str, message: str, *, pushback: float | None = None, reached: bool = True):
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        pushback: float | None = None,
+        reached: bool = True,
+        foreign: bool = False,
+    ):
         super().__init__(message)
         # The status code's name.
         self.code = code
@@ -24,6 +32,8 @@ class StatusError(Exception):
         self.pushback = pushback
         # There was a connection, if only for a while.
         self.reached = reached
+        # It did not come from a gateway, but from a proxy or from gRPC itself.
+        self.foreign = foreign
 
 
 class Stream(Protocol):

@@ -12,3 +12,5 @@ FLAGS = 128
 TEXT_CHARACTERS = 4096
 # gRPC's default, so that callers in any language need no channel option.
 MESSAGE_BYTES = 4 * 2**20
+# A worker takes no job with less on its scratch disk. One kernel's temporary files take a small part of it.
+FREE_DISK_BYTES = 16 * 2**20

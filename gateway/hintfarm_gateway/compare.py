@@ -9,6 +9,7 @@ from hintfarm_core.comparison.builder import Builder
 from hintfarm_core.comparison.fanout import fan_out
 from hintfarm_core.comparison.plan import compile_requests
 from hintfarm_core.errors import RequestError
+from hintfarm_core.text import plain
 from hintfarm_core.v1.compare_pb2 import CompareRequest, CompareResponse, Comparison
 from hintfarm_gateway.caller import Caller
 from hintfarm_gateway.farm import Farm
@@ -45,5 +46,5 @@ async def _check(farm: Farm, caller: Caller, request: CompareRequest) -> None:
             for entry in compile_requests(request, source):
                 await farm.check(caller, entry)
         except RequestError as error:
-            raise RequestError(f"{source.name or 'a source'}: {error}") from error
+            raise RequestError(f"{plain(source.name) or 'a source'}: {error}") from error
         await asyncio.sleep(0)

@@ -126,6 +126,8 @@ class Farm:
         status = await self._store.status()
         if request.usage:
             status.cache.usage.extend(await self._store.usage(caller.sees))
+            if stored := [each.size_bytes for each in status.cache.usage if each.place != "Redis"]:
+                status.cache.blob_store_bytes = sum(stored)
         return status
 
     async def jobs(self, caller: Caller, limit: int) -> ListJobsResponse:

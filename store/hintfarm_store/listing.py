@@ -24,7 +24,11 @@ async def list_jobs(backend: Backend, tenant: str | None, limit: int) -> ListJob
     cursor = None
     while cursor != 0:
         cursor, page = await backend.jobs.command("HSCAN", f"{PREFIX}flights", cursor or 0, "COUNT", _PAGE)
-        argument = {"ids": list(page.values()), "tenant": tenant, "fields": ("state", "rank")}
+        argument: dict[str, object] = {
+            "ids": list(page.values()),
+            "tenant": tenant,
+            "fields": ("state", "rank"),
+        }
         for job, state, rank in (await backend.run("describe", argument))[1]:
             order[job] = state != b"running", float(rank)
     shown, response = sorted(order, key=order.__getitem__)[:limit], ListJobsResponse(total=len(order))

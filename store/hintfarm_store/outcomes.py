@@ -31,7 +31,7 @@ class Outcomes:
     def __init__(
         self, backend: Backend, compiler: Compiler, revisions: Mapping[StepKind.ValueType, str]
     ) -> None:
-        """`revisions` has, for some kinds of step, what takes the place of the pipeline revision in their keys."""
+        """`revisions` takes the place of the pipeline revision in the keys of some kinds of step."""
         self._backend = backend
         self._results = backend.results
         self._compiler = compiler
@@ -66,7 +66,7 @@ class Outcomes:
         return self._results.blobs.read_each(claim.tenant, digests)
 
     async def reserve(self, claim: Claim, kernel: Step) -> bool:
-        """Take the sole right to compile a kernel, until the claim ends. False means that another job has it."""
+        """Take the sole right to compile a kernel, until the claim ends. False: another job has it."""
         argument = {
             "token": claim.token,
             "key": self._key(claim, kernel).sha256 + self._scope,
@@ -98,7 +98,7 @@ class Outcomes:
         return {"transition": "release", "too_large": int(too_large)}
 
     async def store(self, claim: Claim, outcome: Outcome, seconds: float, read: Reader) -> Transition:
-        """Store the outputs of the job's step, and return its transition. Raises FullError and TooLargeError."""
+        """Store a step's outputs, and return its job's transition. Raises FullError and TooLargeError."""
         if outcome.HasField("needs"):
             new = _distinct(outcome_blobs(outcome), self._already_stored(claim))
             blobs = await _prepare(self._backend.inputs, claim, new, read)

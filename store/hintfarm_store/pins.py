@@ -25,7 +25,7 @@ class Pins:
         digests: Sequence[Digest],
         read: Callable[[Digest], AsyncIterable[bytes]],
     ) -> list[Digest]:
-        """Copy to the blob store what only Redis has, and pin it all. Or return the blobs that are missing."""
+        """Pin blobs, after copying those that only Redis has. Or return those that are missing."""
         if obstacle := await self._store.obstacle():
             raise PinError(f"pins need a blob store that all share: {obstacle}")
         blobs = {f"{each.sha256}-{each.size}": each for each in digests}

@@ -75,7 +75,7 @@ def staging_key(name: str) -> str:
 
 
 class Script:
-    """A Redis script: its constants, then the named files of lua/, the operation, and the statement `last`."""
+    """A Redis script: its constants, then the named files of lua/, the operation, and `last`."""
 
     def __init__(self, *names: str, last: str = "", **constants: str | float) -> None:
         constants |= {"PREFIX": f"'{PREFIX}'", "CACHE_MS": _CACHE_MS, "INPUT_MS": INPUT_SECONDS * 1000}

@@ -135,9 +135,9 @@ def test_sigterm_drains_and_a_step_longer_than_its_lease_runs_once(pair, client)
     assert worker.process.wait(120) == 0
     assert client.watch(submission)[0].failure.kind == FAILURE_KIND_TIMEOUT
     assert counter(pair.redis, "jobs|requeued") == requeued
-    last = [event for event in events(worker) if event["event"] == "step ended"][-1]
+    last = [event for event in events(worker) if event["event"] == "step ended"][-2]
     assert (last["step"], last["outcome"], last["attempt"]) == ("kernel", "timeout", 1)
-    assert last["parent"] in [event.get("job") for event in events(pair.gateways[0])]
+    assert last["job"] in [event.get("job") for event in events(pair.gateways[0])]
     assert worker.name not in [each.name for each in client.status().workers]
     assert list((pair.folder / worker.name).iterdir()) == []
     wait_until_gone(family)
@@ -159,13 +159,13 @@ def test_a_worker_whose_code_changes_on_disk_stops_before_it_compiles_with_the_n
     package = Path(hintfarm_pipelines.__path__[0])
     copy = shutil.copytree(package, tmp_path / "code" / package.name)
     with Farm(tmp_path, workers=0) as farm, Client(farm.address) as client:
-        flags = ("--redis", farm.redis.url, "--slots", 1, "--scratch", tmp_path)
+        flags = (*farm.store_flags(), "--slots", 1, "--scratch", tmp_path)
         environment = {"PYTHONPATH": str(copy.parent)}
         with hintfarm_server("worker", *flags, log=tmp_path / "worker.log", env=environment) as worker:
             worker.wait_until(lambda: client.status().workers, "the worker to join")
             assert client.compile(tiny(1), TARGETS).ok
             with (copy / "steps.py").open("a") as module:
-                module.write("# changed\n")
+                module.write("CHANGED = True\n")
             generation(worker, 2)[0].kill()
             client.submit(tiny(2), TARGETS)
             assert worker.process.wait(60) == 0

@@ -34,7 +34,7 @@ def is_idle(redis):
 
 
 def generation(worker, depth):
-    """1 is a worker's slots, 2 their fork servers, 3 the steps, and 4 a kernel step's attempts."""
+    """1 is a worker's slots, 2 their fork servers, and 3 the steps."""
     processes = worker.family()[:1]
     for _ in range(depth):
         parents, processes = processes, []
@@ -53,7 +53,7 @@ def start_slow_kernel(client, workers, timeout):
             # The steps before the kernel take a small part of this time.
             with suppress(psutil.NoSuchProcess):
                 if worker.name in running and any(
-                    attempt.cpu_times().user > 1 for attempt in generation(worker, 4)
+                    step.cpu_times().user > 1.2 for step in generation(worker, 3)
                 ):
                     return worker
         return None

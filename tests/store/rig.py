@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+import tempfile
 from contextlib import AsyncExitStack
 
 from hintfarm.v1.blob_pb2 import Artifact
@@ -12,15 +13,21 @@ from hintfarm.v1.status_pb2 import WorkerStatus
 from hintfarm.v1.step_pb2 import STEP_KIND_COMPILE, STEP_KIND_KERNEL, STEP_KIND_LINK, Needs, Outcome, Step
 from hintfarm_core.content import digest_of
 from hintfarm_store.backend import Backend
+from hintfarm_store.blob_store import Location
 from hintfarm_store.blobs import as_stream
 from hintfarm_store.claims import Claims, new_token
+from hintfarm_store.collector import Retention
 from hintfarm_store.errors import MissingBlobError
+from hintfarm_store.keys import kind_name
+from hintfarm_store.metrics import observe
+from hintfarm_store.outcomes import Outcomes
 from hintfarm_store.request import CheckedRequest
 from hintfarm_store.schema import PREFIX, Timing, blob_key
 from hintfarm_store.store import Store
 
 # Nothing runs out by itself, and no poll covers for a lost wake-up. Tests age things with `expire`.
 FROZEN = Timing(tick=1000, lease=4000, grace=4000, replaced=4000, absent=8000)
+RETENTION = Retention(in_use_seconds=0)
 TENANT = "tenant"
 
 
@@ -69,13 +76,15 @@ class ManualSlot:
 
     def __init__(self, backend, name, compiler):
         self.claims = Claims(backend, WorkerStatus(name=name, slots=2, compiler=compiler))
+        self.outcomes = Outcomes(backend, compiler, {STEP_KIND_KERNEL: "kernels"})
 
     async def claim(self):
         """The next job, with its blobs in `.blobs` and its source in `.name`."""
-        if claim := await self.claims.claim(new_token()):
+        [claim] = await self.claims.claim([new_token()]) or [None]
+        if claim:
             claim.blobs, claim.lost = {}, False
             try:
-                async for digest, chunks in self.claims.inputs(claim):
+                async for digest, chunks in self.outcomes.inputs(claim):
                     claim.blobs[digest.sha256] = b"".join([chunk async for chunk in chunks])
             except MissingBlobError:
                 claim.lost = True
@@ -104,8 +113,7 @@ class ManualSlot:
         return await self._answer(claim, Outcome(needs=needs), [name.encode() for name in names])
 
     async def commit(self, claim, transition):
-        held, _ = await self.claims.commit(claim, transition, None)
-        return held
+        return await self.claims.commit(claim, transition)
 
     async def drain(self):
         """Finish every job with its name as its artifact, and give the names in the order served."""
@@ -117,21 +125,27 @@ class ManualSlot:
 
     async def _answer(self, claim, outcome, outputs=(), seconds=1):
         blobs = {digest_of(data).sha256: data for data in outputs}
-        transition = await self.claims.store_outcome(
+        observe(claim.counts, f"step_seconds|{kind_name(claim.task.step)}", seconds)
+        transition = await self.outcomes.store(
             claim, outcome, seconds, lambda digest: as_stream(blobs[digest.sha256])
         )
         return await self.commit(claim, transition)
 
 
 class Rig:
-    def __init__(self, redis, cache=None, timing=FROZEN):
+    def __init__(self, redis, cache=None, timing=FROZEN, blob_store=None, retention=RETENTION):
+        """Without a `blob_store`, no process is known to share one, so Redis takes every blob."""
         self.server = redis
         self.redis = redis.client
-        self._settings = (redis.url, cache and cache.url, timing)
         self._stack = AsyncExitStack()
+        location = Location(
+            str(blob_store or self._stack.enter_context(tempfile.TemporaryDirectory())), bool(blob_store)
+        )
+        self._settings = (redis.url, cache and cache.url, location)
+        self._timing, self._retention = timing, retention
 
     async def __aenter__(self):
-        self.backend = Backend(*self._settings)
+        self.backend = Backend(*self._settings, self._timing)
         self._stack.push_async_callback(self.backend.close)
         self.slot = await self.add_worker("first")
         self.store = await self.add_gateway()
@@ -141,7 +155,7 @@ class Rig:
         await self._stack.aclose()
 
     async def add_gateway(self):
-        return await self._stack.enter_async_context(Store(*self._settings))
+        return await self._stack.enter_async_context(Store(*self._settings, self._retention, self._timing))
 
     async def add_worker(self, name, version="3.14.0", revision="a"):
         slot = ManualSlot(
@@ -177,7 +191,7 @@ class Rig:
 
     async def reap(self, gap=FROZEN.tick, calm=False):
         """Run the reaper as if its last pass was `gap` seconds ago."""
-        self.redis.hset(f"{PREFIX}reaper", "last", int((self.redis.time()[0] - gap) * 1000))
+        self.redis.hset(f"{PREFIX}reaper", "passed_at", int((self.redis.time()[0] - gap) * 1000))
         if not calm:
             self.redis.hdel(f"{PREFIX}reaper", "calm_until")
         await self.backend.run_reaper()
@@ -195,5 +209,15 @@ class Rig:
         lasting = {key.decode().split(":")[2] for key in self.redis.keys("*") if self.redis.ttl(key) == -1}
         if self.redis.hgetall(f"{PREFIX}held_bytes") == {b"all": b"0"}:
             lasting.remove("held_bytes")
-        farm = {"celery", "counters", "reaper", "sequence", "toolchain", "toolchains", "worker", "workers"}
+        farm = {
+            "blob_stores",
+            "wake",
+            "counters",
+            "reaper",
+            "sequence",
+            "toolchain",
+            "toolchains",
+            "worker",
+            "workers",
+        }
         return lasting - farm

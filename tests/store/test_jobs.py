@@ -71,10 +71,10 @@ async def test_a_job_whose_result_was_cached_while_it_queued_is_not_run(rig):
     await rig.submit("source", timeout_seconds=1)
     later = await rig.submit("source")
     first = await rig.slot.take()
-    assert await rig.slot.claims.finish_from_cache(first) is None
+    assert await rig.slot.outcomes.finish_from_cache(first) is None
     await rig.slot.finish(first, b"binary")
     second = await rig.slot.take()
-    await rig.slot.commit(second, await rig.slot.claims.finish_from_cache(second))
+    await rig.slot.commit(second, await rig.slot.outcomes.finish_from_cache(second))
     [result] = await rig.results(later)
     assert (result.cached, result.artifacts[0].data) == (True, b"binary")
 
@@ -132,7 +132,7 @@ async def test_a_kernel_that_vanishes_before_the_link_is_redone_alone(rig):
     rig.redis.delete(blob(b"evicted!"))
     link = await rig.slot.take()
     assert link.lost
-    await rig.slot.commit(link, rig.slot.claims.on_missing_blob(link))
+    await rig.slot.commit(link, rig.slot.outcomes.on_missing_blob(link))
     await rig.slot.split(await rig.slot.take(), "kept", "evicted")
     assert await rig.slot.drain() == ["evicted", "model"]
     assert not (await rig.results(submission))[0].HasField("failure")
@@ -147,7 +147,7 @@ async def test_a_kernel_that_always_vanishes_ends_the_job(rig):
         await rig.slot.finish(await rig.slot.take(), b"binary")
         rig.redis.delete(blob(b"binary"))
         link = await rig.slot.take()
-        await rig.slot.commit(link, rig.slot.claims.on_missing_blob(link))
+        await rig.slot.commit(link, rig.slot.outcomes.on_missing_blob(link))
     assert (await rig.results(submission))[0].failure.kind == FAILURE_KIND_INTERNAL
 
 
@@ -160,7 +160,7 @@ async def test_damaged_inputs_are_supplied_again_by_whoever_made_them(rig):
     for _ in ("the kernel", "the link", "the first step again"):
         claim = await rig.slot.take()
         assert claim.lost
-        await rig.slot.commit(claim, rig.slot.claims.on_missing_blob(claim))
+        await rig.slot.commit(claim, rig.slot.outcomes.on_missing_blob(claim))
     await rig.slot.split(await rig.slot.take(), "kernel")
     assert await rig.slot.drain() == ["kernel", "model"]
     assert (await call)[0].artifacts[0].data == b"model!"

@@ -18,6 +18,8 @@ REQUEST = {
     "priority": (PRIORITY_BATCH, False),
     "skip_cache": (True, False),
     "omit_artifact_data": (True, False),
+    "name": ("model.mlir", False),
+    "explain": (True, False),
 }
 OPTIONS = {
     "hints": (["dim0=1..8"], True),

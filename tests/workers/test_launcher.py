@@ -98,6 +98,7 @@ def run_slow_kernel(slot, when_running):
     folder = Path(tempfile.mkdtemp(dir=scratch))
     Workspace(folder).write(slow.source.data)
     (kernel,) = launcher.run(Task(step=first_steps(slow)[0]), folder, 200).needs.steps
+    launcher.dismiss()
 
     def stop():
         return any(map(when_running, filter(is_compiling, server_of(scratch).children())))
@@ -143,10 +144,10 @@ def test_a_child_holds_no_socket_and_no_pipe_of_another_child(slot):
         held.extend(str(each.readlink()) for each in Path(f"/proc/{child.pid}/fd").iterdir())
         return True
 
-    run_slow_kernel(slot, lambda child: child.children() and look(child))
-    # Two lead to the fork server, and one to the child's own attempt at the kernel.
+    run_slow_kernel(slot, lambda child: child.cpu_times().user > 0.1 and look(child))
+    # Both lead to the fork server.
     kinds = {each: each.partition(":")[0] for each in held if not each.startswith("/")}
-    assert list(kinds.values()) == ["pipe"] * 3
+    assert list(kinds.values()) == ["pipe"] * 2
 
 
 def test_an_output_that_is_a_link_or_not_what_its_digest_says_is_refused(tmp_path):

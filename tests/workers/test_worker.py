@@ -5,6 +5,7 @@ import pytest
 
 from hintfarm_cli import run
 from hintfarm_workers import confinement, worker
+from hintfarm_workers.node import Node
 from hintfarm_workers.scratch import scratch_folder
 from hintfarm_workers.settings import slots_for
 
@@ -51,7 +52,7 @@ def test_a_new_worker_removes_the_folders_of_dead_workers_and_nothing_else(tmp_p
 @pytest.fixture
 def start(monkeypatch, tmp_path):
     """Run `hintfarm worker` up to where it would connect. Gives its exit status."""
-    monkeypatch.setattr(worker._Worker, "run", lambda _: None)
+    monkeypatch.setattr(worker, "run_worker", lambda settings: Node(settings, 1).close())
     monkeypatch.setattr("hintfarm_cli.worker.configure_logging", lambda *_: None)
     return lambda *arguments: run(["worker", "--scratch", str(tmp_path), *arguments])
 

@@ -1,4 +1,4 @@
-"""Configures Celery. It uses Redis for events and remote control; the store schedules and retries the jobs."""
+"""Configures Celery, which uses Redis only for events and remote control."""
 
 import socket
 import ssl

@@ -15,6 +15,7 @@ import structlog
 
 from hintfarm_core.content import check_digest
 from hintfarm_core.errors import Error
+from hintfarm_core.limits import FREE_DISK_BYTES
 from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.step_pb2 import STEP_KIND_KERNEL, Outcome, Step, Task
@@ -26,7 +27,6 @@ from hintfarm_store.outcomes import Outcomes
 from hintfarm_store.schema import CHUNK_BYTES, Timing
 from hintfarm_store.script_arguments import failure_name
 from hintfarm_workers.child import DiskFullError, Launcher, OutdatedError, disk_errors
-from hintfarm_workers.child.disk import RESERVE_BYTES
 
 T = TypeVar("T")
 _Blobs = AsyncIterator[tuple[Digest, AsyncIterator[bytes]]]
@@ -110,10 +110,10 @@ class Slot:
         if isinstance(error, OutdatedError):
             return self._outcomes.release(too_large=False), error
         used = error.used_bytes if isinstance(error, DiskFullError) else 0
-        if used > RESERVE_BYTES and claim.too_large + 1 >= _DISKS:
+        if used > FREE_DISK_BYTES and claim.too_large + 1 >= _DISKS:
             message = f"its files filled a worker's disk {_DISKS} times, last at {used // 2**20} MiB; {error}"
             return self._outcomes.internal_failure(message), None
-        return self._outcomes.release(too_large=used > RESERVE_BYTES), UnfitError(str(error), used)
+        return self._outcomes.release(too_large=used > FREE_DISK_BYTES), UnfitError(str(error), used)
 
     async def _renew_lease(self, claim: Claim, lost: threading.Event) -> None:
         pause = self._timing.tick

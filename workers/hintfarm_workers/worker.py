@@ -34,9 +34,10 @@ def _serve(worker: Any) -> None:
         signal.signal(signal.SIGINT, signal.getsignal(signal.SIGTERM))
         signal.signal(signal.SIGHUP, hangup)
 
-    # Celery would give Ctrl-C an exit status of 1, and restart on SIGHUP. It announces each on standard output.
+    # Celery would give Ctrl-C an exit status of 1, and restart on SIGHUP.
     hangup = signal.getsignal(signal.SIGHUP)
     signals.worker_before_create_process.connect(take_signals, weak=False)
+    # It also prints a line for each signal, which is no JSON.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     try:
         worker.start()

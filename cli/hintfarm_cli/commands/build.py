@@ -15,6 +15,8 @@ from hintfarm_cli.commands.options import (
     output_option,
 )
 from hintfarm_cli.exit_status import FAILED
+from hintfarm_cli.text import pluralize
+from hintfarm_core.content import check_pin_name
 
 if TYPE_CHECKING:
     from hintfarm._build.compiler import ManifestCompiler
@@ -37,6 +39,9 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Check the manifest and print its outputs' folders. Needs no farm.",
 )
+@click.option(
+    "--pin", metavar="NAME", help="Have the farm keep the artifacts under this name, if all compiled."
+)
 @cache_option
 @json_option
 @farm_options
@@ -46,6 +51,7 @@ def command(
     check: bool,
     check_lock: bool,
     only_list: bool,
+    pin: str | None,
     cache: bool,
     as_json: bool,
     farm: FarmChoice,
@@ -67,6 +73,9 @@ def command(
 
     if check + check_lock + only_list > 1 or (only_list and as_json):
         raise click.UsageError("Give only one of --check, --check-lock and --list; --list has no --json.")
+    if pin is not None and (check_lock or only_list or farm.local):
+        raise click.UsageError("--pin needs a farm and the outputs, so not --local, --check-lock or --list.")
+    pin = None if pin is None else check_pin_name(pin)
     work = read_manifest(manifest, output)
     if only_list:
         for folder in work.folders():
@@ -76,11 +85,16 @@ def command(
         click.echo(f"{output / LOCK_FILE} does not exist; build first, or name the folder with -o", err=True)
         return FAILED
     from hintfarm._build.compiler import ManifestCompiler
+    from hintfarm._build.pinning import pin_build
+    from hintfarm._client import Client
 
-    with farm.service() as client:
-        return _run(
-            ManifestCompiler(client, work, cache=cache), output, check or check_lock, not check_lock, as_json
-        )
+    with farm.client() if pin else farm.service() as client:
+        compiler = ManifestCompiler(client, work, cache=cache)
+        status = _run(compiler, output, check or check_lock, not check_lock, as_json)
+        if pin and not status:
+            assert isinstance(client, Client)
+            click.echo(f"pinned {pluralize(pin_build(client, output, pin), 'file')} as {pin}", err=as_json)
+        return status
 
 
 def _run(compiler: "ManifestCompiler", root: Path, check: bool, files: bool, as_json: bool) -> int:

@@ -45,7 +45,7 @@ if TYPE_CHECKING:
     "--report", "full_report", is_flag=True, help="Print the whole report, as `hintfarm report` does."
 )
 @click.option(
-    "--explain", is_flag=True, help="Print the parts of each cache key, to see why a request missed."
+    "--explain", is_flag=True, help="Print each cache key, and after a miss what has changed in it."
 )
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings and failures.")
 @options.json_option
@@ -81,7 +81,9 @@ def command(
     progress = CompileProgress(targets) if sys.stderr.isatty() and not quiet else None
     with progress or nullcontext(), farm.service() as client:
         on_progress = progress.update if progress else None
-        response = client.compile(checked, targets, on_progress=on_progress, **request)
+        response = client.compile(
+            checked, targets, on_progress=on_progress, name=name, explain=explain, **request
+        )
     if not is_file:
         response.save(output)
     elif response.ok:
@@ -107,11 +109,14 @@ def failure_status(response: "Response") -> int:
 
 def _save_module(result: "Result", source: "Source", path: Path) -> None:
     """Write the module, and beside it the weights that it needs."""
+    from hintfarm._artifacts import contents_of
     from hintfarm._files import Contents, write_atomically
+    from hintfarm._results import module_name
 
-    files: dict[str, Contents] = {name: result.artifacts.get(name, b"") for name in result.report.files}
+    contents = contents_of(result.artifacts)
+    files: dict[str, Contents] = {name: contents.get(name, b"") for name in result.report.files}
     files |= import_model(source).weights_file() if is_model(source) else {}
-    module = result.module
+    module = contents[module_name(result)]
     path.parent.mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
         write_atomically(beside := path.with_name(f"{path.stem}.{name}"), data)

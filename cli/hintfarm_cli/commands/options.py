@@ -112,6 +112,18 @@ class FarmChoice(NamedTuple):
             self.server or None, token=self.token, tls_ca=tls_ca, tls_cert=tls_cert, tls_key=tls_key
         )
 
+    def running_client(self) -> "Client | None":
+        """Connect as `client` does, but neither start nor replace the private farm."""
+        from hintfarm._client import Client
+        from hintfarm._local_farm.directory import FarmDirectory
+
+        if self.server:
+            return self.client()
+        if (directory := FarmDirectory.of_user()).supervisor_pid() is None:
+            return None
+        directory.prepare()
+        return Client(directory.address, token="", tls_ca="", tls_cert="", tls_key="")
+
     def service(self) -> "AbstractContextManager[CompileService]":
         """Connect as `client` does, but compile in this process with --local or if Redis is missing."""
         from hintfarm._local_farm.launcher import NoRedisError

@@ -41,7 +41,8 @@ _GRACE_SECONDS = 5
 def command(context: click.Context, /, listen: str, cache_size: str | None, **values: Any) -> None:
     """Run a whole farm on this machine, in the foreground: Redis, a gateway and a worker.
 
-    Its cache is kept in serve/ under HINTFARM_HOME, and so is its default blob store. The options are those of gateway and worker.
+    Its cache is kept in serve/ under HINTFARM_HOME, and so is its default blob store. The options are those
+    of gateway and worker.
     """
     from hintfarm._local_farm.directory import FarmDirectory
     from hintfarm_cli.local_farm.supervisor import DEFAULT_CACHE_SIZE, FarmConfig, Supervisor

@@ -4,7 +4,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from hintfarm._files import checked_name
+from hintfarm._artifacts import contents_of
+from hintfarm._files import Contents, checked_name, write_file
 from hintfarm._results import Result
 from hintfarm_core import output_flags
 from hintfarm_core.v1 import blob_pb2
@@ -25,21 +26,21 @@ _DUMPED_BY = {
 def write_outputs(result: Result, output: str, flags: Sequence[str]) -> None:
     """The main output comes last, so that `make` never takes a build that was cut short for finished."""
     for artifact in sorted(result.proto.artifacts, key=lambda each: each.kind in MAIN):
-        data = result.artifacts[artifact.name]
+        data = contents_of(result.artifacts)[artifact.name]
         if artifact.kind in MAIN:
             _write_main(data, output)
         elif artifact.kind == blob_pb2.ARTIFACT_KIND_PARAMETERS:
-            Path(output_flags.value_of(output_flags.PARAMETER_EXPORT, flags).split("=", 1)[-1]).write_bytes(
-                data
+            write_file(
+                Path(output_flags.value_of(output_flags.PARAMETER_EXPORT, flags).split("=", 1)[-1]), data
             )
         elif folder := output_flags.dump_folder(_DUMPED_BY.get(artifact.kind, ""), flags):
             Path(folder).mkdir(parents=True, exist_ok=True)
-            Path(folder, checked_name(artifact.name)).write_bytes(data)
+            write_file(Path(folder, checked_name(artifact.name)), data)
 
 
-def _write_main(data: bytes, output: str) -> None:
+def _write_main(data: Contents, output: str) -> None:
     if output == "-":
-        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.writelines([data] if isinstance(data, bytes) else data)
     else:
         # It may be a device or a link, which a rename would replace.
-        Path(output).write_bytes(data)
+        write_file(Path(output), data)

@@ -96,6 +96,7 @@ class Supervisor:
 
     def _claim_directory(self) -> None:
         self._directory.prepare()
+        self._directory.check_disk()
         try:
             # Never closed: the lock lasts as long as the process.
             fcntl.lockf(

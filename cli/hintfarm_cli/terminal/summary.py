@@ -33,6 +33,25 @@ def show_result(result: Result, place: str, *, full: bool, explain: bool) -> Non
         click.echo(f"{plain(result.target)}: cache key" if result.key.sha256 else "no farm, so no cache key")
         for name, value in parts if result.key.sha256 else ():
             click.echo(f"  {plain(name):18} {plain(value)}".rstrip())
+        for line in _why_it_missed(result) if result.key.sha256 and not result.cached else ():
+            click.echo(f"{plain(result.target)}: miss: {plain(line)}")
+
+
+def _why_it_missed(result: Result) -> list[str]:
+    before, now = (
+        {part.name: part.value for part in key.parts} for key in (result.proto.previous_key, result.key)
+    )
+    if not before:
+        return ["the farm knows no earlier request of this source for this target"]
+    changed = [
+        f"{name} differs from this source's last request: "
+        f"was {before.get(name) or 'none'}, is {now.get(name) or 'none'}"
+        for name in now | before
+        if before.get(name) != now.get(name)
+    ]
+    return changed or [
+        "the key is as before: its result had failed, or was evicted or purged, or --no-cache was given"
+    ]
 
 
 def show_warnings(result: Result) -> None:

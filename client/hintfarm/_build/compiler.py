@@ -75,6 +75,7 @@ class ManifestCompiler:
                 # Pinned, so that a newer worker that joins in the middle does not split the build.
                 keywords |= {"compiler_version": compiler.version, "tuning_spec": entry.tuning_spec}
                 keywords |= {"timeout": entry.timeout_seconds, "cache": self.cache, "download": download}
+                keywords |= {"name": entry.name}
                 targets = [record.target for record in records]
                 yield _Request(model or entry.source, targets, entry=entry, records=records, **keywords)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hintfarm._build.entries import LOCK_FILE
 from hintfarm._build.lock import Record, lock_text
-from hintfarm._files import FAILURE, REPORT
+from hintfarm._files import FAILURE, REPORT, naming
 from hintfarm._results import Result
 from hintfarm_core.content import digest_of_file
 
@@ -43,6 +43,6 @@ def remove(root: Path, record: Record) -> None:
 
 def write_lock(root: Path, records: Iterable[Record]) -> None:
     partial = root / f".{LOCK_FILE}-partial"
-    with partial.open("w", encoding="utf-8", newline="\n") as file:
+    with naming(root / LOCK_FILE), partial.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(lock_text(records))
     partial.replace(root / LOCK_FILE)

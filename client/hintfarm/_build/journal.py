@@ -38,6 +38,8 @@ class Journal:
             self._database.close()
             if path and error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 raise RequestError(f"another build is writing to {path.parent}") from error
+            if error.sqlite_errorcode % 256 in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                raise RequestError(f"{path or 'the temporary folder'}: {error}; is its disk full?") from error
             raise RequestError(f"{path}: {error}; delete it and build again") from error
 
     def close(self) -> None:

@@ -1,7 +1,9 @@
 """Runs a build, or checks what a build would change."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
+import sqlite3
+from hintfarm_core.errors import RequestError
 from pathlib import Path
 
 from hintfarm._build import folder
@@ -17,7 +19,7 @@ OnOutput = Callable[[Output], None]
 def build(compiler: ManifestCompiler, root: Path, on_output: OnOutput) -> None:
     """Bring `root` and its lock file up to date. An interrupted build leaves a journal for the next."""
     root.mkdir(parents=True, exist_ok=True)
-    with closing(Journal(root / JOURNAL_FILE)) as journal:
+    with _journal(root / JOURNAL_FILE) as journal:
         journal.start(_locked(root), compiler.manifest.folders())
         # Remove first: if the file system ignores case, a stale folder may be the same as a wanted one.
         for record in journal.records(wanted=False):
@@ -45,7 +47,7 @@ def build(compiler: ManifestCompiler, root: Path, on_output: OnOutput) -> None:
 
 def check(compiler: ManifestCompiler, root: Path, on_output: OnOutput, *, files: bool) -> None:
     """Compare what the farm gives with the lock file, and if asked the files too. Nothing is written."""
-    with closing(Journal(None)) as journal:
+    with _journal(None) as journal:
         journal.start(_locked(root), compiler.manifest.folders())
         for record in journal.records(wanted=False):
             on_output(Output(Status.REMOVED, record, differences=["it is no longer in the manifest"]))
@@ -58,6 +60,15 @@ def check(compiler: ManifestCompiler, root: Path, on_output: OnOutput, *, files:
                 status = Status.DIFFERS if differences else Status.UP_TO_DATE
                 status = status if result.ok else Status.FAILED
                 on_output(Output(status, record, source, result.proto, differences))
+
+
+@contextmanager
+def _journal(path: Path | None) -> Iterator[Journal]:
+    try:
+        with closing(Journal(path)) as journal:
+            yield journal
+    except sqlite3.OperationalError as error:
+        raise RequestError(f"{path or 'the temporary folder'}: {error}") from error
 
 
 def _locked(root: Path) -> Iterator[Record]:

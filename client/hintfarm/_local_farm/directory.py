@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from hintfarm_core.errors import UnavailableError
+from hintfarm_core.limits import FREE_DISK_BYTES
 
 # A socket's address holds 107 bytes. Other characters than these would need quoting in three kinds of URL,
 # and LLVM replaces each % in the path of a temporary file.
@@ -54,6 +55,15 @@ class FarmDirectory:
             raise UnavailableError(
                 f"a farm cannot use {error.filename}: {error.strerror}; set HINTFARM_HOME to another folder"
             ) from error
+
+    def check_disk(self) -> None:
+        """Refuse a disk on which the farm could neither compile nor save its jobs."""
+        disk = os.statvfs(self.folder)
+        if (free := disk.f_bavail * disk.f_frsize) < FREE_DISK_BYTES:
+            raise UnavailableError(
+                f"the private farm's disk is full: {self.folder} has {free // 2**20} MiB free, and needs "
+                f"{FREE_DISK_BYTES // 2**20}; free some, or set HINTFARM_HOME to a folder on another disk"
+            )
 
     def supervisor_pid(self) -> int | None:
         """Return the pid of the farm's supervisor: None if none runs, and 0 if it is in another container."""

@@ -41,7 +41,11 @@ def ensure_running(directory: FarmDirectory, *, replace: bool = True) -> None:
         serving = directory.running_fingerprint()
         return serving == wanted if replace else serving is not None
 
-    if usable():
+    is_usable = usable()
+    # A farm that runs serves its hits on a full disk too. Without `replace`, a call has just failed.
+    if not (is_usable and replace):
+        directory.check_disk()
+    if is_usable:
         return
     with _caller_lock(directory):
         # The farm may be shutting down, or restarting its gateway.

@@ -3,6 +3,9 @@
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+import pytest
 
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_COMPILE, CompileOptions, TargetResult
 from hintfarm.v1.step_pb2 import Step
@@ -36,9 +39,15 @@ def compile_with(names, dispatch, folder):
 
 
 def kernel_after(names, split, folder):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        answer = pool.submit(compile_with, names, split(MATMUL).dispatches[0], folder).result()
-    return TargetResult.FromString(answer).report.kernels[0]
+    def run():
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            return pool.submit(compile_with, names, split(MATMUL).dispatches[0], folder).result()
+
+    if names[0] == "crashes":
+        # The first attempt has no process of its own. The worker then runs the step again.
+        with pytest.raises(BrokenProcessPool):
+            run()
+    return TargetResult.FromString(run()).report.kernels[0]
 
 
 def test_failed_attempts_leave_irees_kernel_and_say_why(split, tmp_path):

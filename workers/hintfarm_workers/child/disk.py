@@ -8,11 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hintfarm_core.errors import UnavailableError
+from hintfarm_core.limits import FREE_DISK_BYTES
 from hintfarm_workers.child.files import folder_bytes
 
 FULL = (errno.ENOSPC, errno.EDQUOT)
-# The compiler's temporary files for one kernel take a small part of this.
-RESERVE_BYTES = 16 * 2**20
 # The disk has gone, or cannot be written.
 _BROKEN = (errno.EROFS, errno.EIO, errno.ENOENT, errno.EACCES, errno.ESTALE)
 
@@ -30,12 +29,12 @@ def check_disk(folder: Path, write_failed: bool = False, needed_bytes: int = 0) 
     with disk_errors(folder):
         disk = os.statvfs(folder)
         free = disk.f_bavail * disk.f_frsize
-        if free < RESERVE_BYTES + needed_bytes or (disk.f_files and disk.f_favail < 100):
+        if free < FREE_DISK_BYTES + needed_bytes or (disk.f_files and disk.f_favail < 100):
             raise OSError(errno.ENOSPC, f"it is full, with {free // 2**20} MiB free")
         if write_failed:
             # A quota does not show in the free space.
             with tempfile.TemporaryFile(dir=folder) as probe:
-                os.posix_fallocate(probe.fileno(), 0, RESERVE_BYTES + folder_bytes(folder))
+                os.posix_fallocate(probe.fileno(), 0, FREE_DISK_BYTES + folder_bytes(folder))
 
 
 @contextmanager

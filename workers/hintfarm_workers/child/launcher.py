@@ -16,6 +16,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from hintfarm_core.errors import Error
+from hintfarm_core.text import plain
 from hintfarm_core.v1 import compile_pb2
 from hintfarm_core.v1.compile_pb2 import Failure, TargetResult
 from hintfarm_core.v1.step_pb2 import Outcome, Task
@@ -71,6 +72,10 @@ class Launcher:
         outcome = self._run(task, folder, timeout_seconds, stop)
         # Whatever the outcome: a write that failed can also have turned an attempt into a fallback.
         check_disk(folder, failures.met_full_disk(folder, outcome))
+        for failure in (outcome.result.failure, *(kernel.failure for kernel in outcome.result.kernels)):
+            if failure.kind:
+                # It may quote any name or text of the source.
+                failure.message = plain(failure.message)
         return outcome
 
     @property

@@ -12,6 +12,7 @@ from hintfarm_cli.comparison.render import view
 from hintfarm_cli.comparison.render.arm_view import ArmView, path_text, tone
 from hintfarm_cli.comparison.render.charts import charts
 from hintfarm_core.comparison import formatting, metrics
+from hintfarm_core.text import plain
 from hintfarm_core.v1.compare_pb2 import ComparedKernel, Comparison, KernelPair
 from hintfarm_core.v1.kernel_report_pb2 import HintFate
 
@@ -23,7 +24,11 @@ def to_html(comparison: Comparison, listings: Mapping[str, bytes]) -> str:
     arms = [ArmView(comparison, summary) for summary in comparison.summaries]
     script = "".join((_PAGE / name).read_text("utf-8") for name in ("diff.js", "page.js"))
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_shown,
     )
     return environment.from_string((_PAGE / "page.html").read_text("utf-8")).render(
         comparison=comparison,
@@ -36,13 +41,22 @@ def to_html(comparison: Comparison, listings: Mapping[str, bytes]) -> str:
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         data={
-            "arms": [[_details(comparison, pair) for pair in arm.pairs] for arm in arms],
+            "arms": [[_shown(_details(comparison, pair)) for pair in arm.pairs] for arm in arms],
             "listings": {
                 sha256: base64.b64encode(gzip.compress(text, 6, mtime=0)).decode()
                 for sha256, text in listings.items()
             },
         },
     )
+
+
+def _shown(value: object) -> object:
+    """Spell out the control characters in any text. HTML's escaping leaves them as they are."""
+    if isinstance(value, dict):
+        return {key: _shown(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_shown, value))
+    return plain(value) if type(value) is str else value
 
 
 def _details(comparison: Comparison, pair: KernelPair) -> dict[str, object]:
