@@ -24,7 +24,7 @@ RUN apt-get update \
     && apt-get install -y --no-install-recommends redis-server tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home hintfarm \
-    && install -d -o hintfarm -g hintfarm /data /scratch
+    && install -d -o hintfarm -g hintfarm /blobs /data /scratch
 COPY --from=build /opt/hintfarm /opt/hintfarm
 ENV PATH=/opt/hintfarm/bin:$PATH
 USER 10001:10001

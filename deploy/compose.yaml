@@ -20,11 +20,12 @@ x-worker: &worker
   <<: *hintfarm
   command: [hintfarm, worker]
   environment:
+    HINTFARM_BLOB_STORE: /blobs
     HINTFARM_SLOTS: "2"
     HINTFARM_MEMORY_LIMIT: 4GiB
     HINTFARM_SCRATCH: /scratch
     HINTFARM_HEALTH_FILE: /tmp/healthy
-  volumes: [/scratch]
+  volumes: [/scratch, "blobs:/blobs"]
   # Each slot may use the memory limit, beside about 400 MiB of its own.
   mem_limit: 9g
   cpus: 2
@@ -73,6 +74,8 @@ services:
     build: {context: .., dockerfile: deploy/Dockerfile}
     command: [hintfarm, gateway]
     environment:
+      HINTFARM_BLOB_STORE: /blobs
+      HINTFARM_BLOB_STORE_SIZE: 50GiB
       HINTFARM_LISTEN: 0.0.0.0:7411
       HINTFARM_ADMIN_LISTEN: 0.0.0.0:7412
       HINTFARM_GATEWAY_TLS_CERT: /run/secrets/tls.crt
@@ -80,6 +83,7 @@ services:
       HINTFARM_TENANTS: /run/secrets/tenants.toml
       HINTFARM_DRAIN_SECONDS: "20"
     secrets: [tls.crt, tls.key, tenants.toml]
+    volumes: ["blobs:/blobs"]
     networks: [farm, outside]
     ports: ["${HINTFARM_PUBLISH:-127.0.0.1:7411}:7411"]
     mem_limit: 1g
@@ -128,6 +132,7 @@ networks:
   outside: {}
 
 volumes:
+  blobs: {}
   grafana: {}
   prometheus: {}
   redis: {}

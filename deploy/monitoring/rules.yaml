@@ -33,6 +33,13 @@ groups:
         annotations:
           summary: The farm has no worker.
 
+      - alert: HintfarmWorkerUnfit
+        expr: max by (namespace) (hintfarm_workers_unfit) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker takes no jobs. `hintfarm status` says why.
+
       - alert: HintfarmQueueStalled
         expr: |
           max by (namespace) (hintfarm_queue_depth) > 0

@@ -120,3 +120,14 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning}
             exp_annotations: {summary: A setting puts jobs or callers at risk. `hintfarm status` names it.}
+
+  - name: a worker's disk is full
+    interval: 1m
+    input_series:
+      - {series: hintfarm_workers_unfit, values: 1x5}
+    alert_rule_test:
+      - alertname: HintfarmWorkerUnfit
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A worker takes no jobs. `hintfarm status` says why.}

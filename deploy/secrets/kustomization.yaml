@@ -8,3 +8,5 @@ secretGenerator:
     files: [generated/redis-auth.conf]
   - name: redis-client
     envs: [generated/redis.env]
+  - name: blob-store
+    envs: [generated/blob-store.env]

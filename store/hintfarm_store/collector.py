@@ -84,7 +84,7 @@ class Collector:
             )
             kind = "inputs" if as_artifact is None and as_input is not None else "artifacts"
             kind, tenant = "pinned" if each.name in pinned else kind, each.name.split("/")[1]
-            blobs.append(StoredBlob(each, tenant, key, kind, bool(held), min(idle, each.age_seconds)))
+            blobs.append(StoredBlob(each, tenant, key, kind, bool(held), idle))
         return blobs
 
     async def _remove(self, blob: StoredBlob, in_use_seconds: float) -> bool:

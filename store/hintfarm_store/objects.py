@@ -17,8 +17,8 @@ from obstore.store import LocalStore, S3Store
 
 from hintfarm_store.errors import BlobStoreError, BlobStoreFullError
 
-# S3 takes up to 10,000 parts of at least 5 MiB. A transfer holds about four in memory.
-_PART_BYTES = 8 * 2**20
+# S3 takes up to 10,000 parts of at least 5 MiB. A transfer holds a few in memory.
+_PART_BYTES = 5 * 2**20
 _SHORT_SECONDS, _PART_SECONDS = 4, 30
 _FULL = (
     os.strerror(errno.ENOSPC),
@@ -93,7 +93,7 @@ class Objects:
 
         try:
             async with self._errors() as limit:
-                await obstore.put_async(self._store, name, paced(), chunk_size=_PART_BYTES, max_concurrency=2)
+                await obstore.put_async(self._store, name, paced(), chunk_size=_PART_BYTES, max_concurrency=1)
         except BlobStoreError:
             if failed:
                 raise failed[0] from None

@@ -105,13 +105,17 @@ class Outcomes:
             return await self._wait(claim, outcome.needs) | {"blobs": blobs, "seconds": seconds}
         result, seconds = outcome.result, claim.seconds + seconds
         # Before the job ends, so that there is no moment when an equal request finds neither.
-        await self.cache(claim, claim.first, result, seconds, read)
-        return {"transition": "finish", "completion": completion_of(result, seconds)}
+        had_room = await self.cache(claim, claim.first, result, seconds, read)
+        return {
+            "transition": "finish",
+            "completion": completion_of(result, seconds) | {"redis_is_full": not had_room},
+        }
 
     async def cache(
         self, claim: Claim, step: Step, result: TargetResult, seconds: float, read: Reader
-    ) -> None:
-        """Give a result the key of the step that it answers, and store it with its artifacts."""
+    ) -> bool:
+        """Give a result the key of its step, and store it with its artifacts. False means a full Redis."""
+        self._count_stages(claim, step, result)
         result.target = step.target
         result.key.CopyFrom(self._key(claim, step))
         # A link's result repeats its kernels' artifacts, which have just been read or written.
@@ -126,6 +130,10 @@ class Outcomes:
                 raise
             for digest in new:
                 await store.write(claim.tenant, digest, read(digest), "artifacts")
+            return False
+        return True
+
+    def _count_stages(self, claim: Claim, step: Step, result: TargetResult) -> None:
         if step.kind == STEP_KIND_KERNEL:
             stages = [stage for kernel in result.report.kernels for stage in kernel.stages]
         else:

@@ -1,6 +1,7 @@
 """Talks to one Redis server, and translates redis-py's exceptions into the store's."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any, cast
@@ -24,7 +25,10 @@ _CLUSTER = "Redis runs in cluster mode, which hintfarm does not support"
 _DENIED = f"Redis's ACL denies a command; its user needs {ACL}"
 # What a caller is told of an error that has these words. The first that applies counts.
 _REFUSALS = {
-    **dict.fromkeys(("cluster", "CLUSTER", "MOVED", "CROSSSLOT", "Hash slot", "hash to the same"), _CLUSTER),
+    **dict.fromkeys(
+        ("cluster", "CLUSTER", "MOVED", "CROSSSLOT", "Hash slot", "slot not served", "hash to the same"),
+        _CLUSTER,
+    ),
     **dict.fromkeys(
         ("NOPERM", "no permissions", "No permissions", "ACL", "user executing the script"), _DENIED
     ),
@@ -68,8 +72,8 @@ class Server:
             )
             if refusal := next((text for words, text in _REFUSALS.items() if words in said), None):
                 raise UnavailableError(refusal) from error
-            if isinstance(error, exceptions.NoScriptError) or "script" in said:
-                # The latter is a bug in hintfarm.
+            if isinstance(error, exceptions.NoScriptError) or re.search(r"user_script:\d+: ", said):
+                # The latter is a bug in hintfarm's Lua.
                 raise
             raise UnavailableError("Redis refuses commands") from error
         except exceptions.AuthenticationError as error:

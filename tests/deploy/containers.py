@@ -16,13 +16,14 @@ from pathlib import Path
 from tests.support.processes import Server, free_port
 
 REDIS_PORT, GRPC_PORT, ADMIN_PORT = "6379", "7411", "7412"
+SEAWEED_PORTS = ("9333", "19333", "8080", "18080", "8888", "18888", "8333", "18333")
 
 
 @dataclass
 class Container:
     command: list
     environment: dict
-    # By folder in the container, the files that are mounted in it.
+    # By folder in the container, the files that are mounted in it, or the name of its volume.
     mounts: dict
     # Each a command, or a URL.
     probes: list
@@ -32,6 +33,8 @@ def from_compose(compose, name):
     service = compose["services"][name]
     folders = [*service["tmpfs"], *(volume["target"] for volume in service.get("volumes", ()))]
     mounts = {folder: {} for folder in folders}
+    # A named volume is one folder for all who mount it.
+    mounts |= {each["target"]: each["source"] for each in service.get("volumes", ()) if "source" in each}
     for secret in service.get("secrets", ()):
         target = Path("/run/secrets", secret["target"])
         data = Path(compose["secrets"][secret["source"]]["file"]).read_bytes()
@@ -64,7 +67,7 @@ def from_kubernetes(objects, name):
         elif "exec" in probe:
             probes.append(probe["exec"]["command"])
     mounts = {mount["mountPath"]: volumes[mount["name"]] for mount in container["volumeMounts"]}
-    return Container(container["args"], environment, mounts, probes)
+    return Container(container.get("command") or container["args"], environment, mounts, probes)
 
 
 class Host:
@@ -72,7 +75,7 @@ class Host:
 
     def __init__(self, folder):
         self.folder = folder
-        self.ports = {port: str(free_port()) for port in (REDIS_PORT, GRPC_PORT, ADMIN_PORT)}
+        self.ports = {port: str(free_port()) for port in (REDIS_PORT, GRPC_PORT, ADMIN_PORT, *SEAWEED_PORTS)}
 
     def start(self, name, container):
         return Running(self, self.folder / name, container)
@@ -82,6 +85,10 @@ class Running(Server):
     def __init__(self, host, root, container):
         self._host, self._root, self._container = host, root, container
         for folder, files in container.mounts.items():
+            if isinstance(files, str):
+                (volume := host.folder / f"volume-{files}").mkdir(exist_ok=True)
+                (root / folder[1:]).symlink_to(volume)
+                continue
             (root / folder[1:]).mkdir(parents=True)
             for name, data in files.items():
                 (root / folder[1:] / name).write_bytes(data)
@@ -101,8 +108,9 @@ class Running(Server):
         return subprocess.run(command, env=self._variables, capture_output=True).returncode == 0
 
     def _moved(self, text):
-        text = re.sub(r"\b(6379|741[12])\b", lambda port: self._host.ports[port[0]], text)
+        text = re.sub(rf"\b({'|'.join(self._host.ports)})\b", lambda port: self._host.ports[port[0]], text)
         text = text.replace("0.0.0.0", "127.0.0.1").replace("@redis:", "@127.0.0.1:")
+        text = text.replace("//blobs:", "//127.0.0.1:")
 
         def moved_path(path):
             # The root file system is read-only and holds no settings, so any other path is a mistake.

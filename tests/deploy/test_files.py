@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import tomllib
 
@@ -75,7 +76,7 @@ def test_each_selector_finds_its_own_pods_alone(objects):
         assert {"name": port["targetPort"], "containerPort": port["port"]} in container["ports"]
 
 
-def test_only_gateways_and_workers_reach_redis_and_nothing_reaches_a_worker(objects):
+def test_only_gateways_and_workers_reach_the_stores_and_nothing_reaches_a_worker(objects):
     policies = [each["spec"] for each in of_kind(objects, "NetworkPolicy").values()]
     assert {"podSelector": {}, "policyTypes": ["Ingress", "Egress"]} in policies
 
@@ -87,9 +88,12 @@ def test_only_gateways_and_workers_reach_redis_and_nothing_reaches_a_worker(obje
     callers = selected(objects, to_redis["from"][0]["podSelector"])
     assert callers == {"gateway", "worker", "worker-3-13"}
     for name in callers:
-        assert {port["port"] for rule in rules(name, "egress") for port in rule["ports"]} == {53, 6379}
+        assert {port["port"] for rule in rules(name, "egress") for port in rule["ports"]} == {53, 6379, 8333}
         assert selected(objects, rules(name, "egress")[0]["to"][0]["podSelector"]) == {"redis"}
-    assert rules("worker", "ingress") == rules("redis", "egress") == []
+        # NodeLocal DNSCache is no pod.
+        assert [rule.get("to") for rule in rules(name, "egress") if rule["ports"][0]["port"] == 53] == [None]
+    assert rules("blobs", "ingress")[0]["from"] == to_redis["from"]
+    assert rules("blobs", "egress") == rules("worker", "ingress") == rules("redis", "egress") == []
 
 
 def test_each_compilers_workers_scale_on_its_own_backlog(objects, deploy):
@@ -119,7 +123,8 @@ def test_a_gateway_has_time_to_drain(objects, compose):
 def test_every_variable_is_a_setting_of_its_command(objects, compose, name):
     for container in (from_compose(compose, name), from_kubernetes(objects, name)):
         settings = {option.envvar for option in cli.get_command(None, container.command[1]).params}
-        assert container.environment.keys() - settings == {"REDISCLI_AUTH"}
+        others = {name for name in container.environment.keys() - settings if not name.startswith("AWS_")}
+        assert others == {"REDISCLI_AUTH"}
 
 
 def test_compose_publishes_only_on_loopback_and_keeps_workers_inside(compose):
@@ -136,6 +141,14 @@ def test_secrets_are_private_and_never_replaced_by_accident(deploy):
     assert (generated / "token").read_text() == token
     assert generated.stat().st_mode & 0o777 == 0o700
     assert "DNS:farm.example.com" in output_of("openssl", "x509", "-in", generated / "tls.crt", "-text")
+
+
+def test_an_upgrade_adds_the_blob_stores_keys_to_the_other_secrets(deploy, tmp_path):
+    generated = shutil.copytree(deploy / "secrets", tmp_path / "secrets") / "generated"
+    (generated / "blob-store.env").unlink()
+    output_of(tmp_path / "secrets/create.sh")
+    assert (generated / "token").read_text() == (deploy / "secrets/generated/token").read_text()
+    output_of("kustomize", "build", tmp_path / "secrets")
 
 
 def test_every_alert_has_a_unit_test_that_passes(deploy):

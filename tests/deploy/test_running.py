@@ -21,6 +21,7 @@ from tests.deploy.containers import (
     from_kubernetes,
     get,
 )
+from tests.support.processes import wait_until
 
 DISPATCH = Path(__file__).parents[1] / "fixtures/faults/exe_hint_ok.mlir"
 
@@ -34,7 +35,7 @@ def running(request, deploy, compose, objects, tmp_path_factory):
         # All at once, since Kubernetes knows no order.
         servers = {
             name: stack.enter_context(host.start(name, read(files, name)))
-            for name in ("gateway", "worker", "redis")
+            for name in ("gateway", "worker", "redis", *["blobs"] * (files is objects))
         }
         for name, server in servers.items():
             server.wait_until(lambda server=server: all(server.probes()), f"the probes of {name}")
@@ -54,9 +55,11 @@ def test_a_caller_with_the_token_compiles(running):
 
 
 def test_the_farm_finds_no_unsafe_setting(running):
-    status = running.connect().status()
-    assert status.warnings == []
-    assert [worker.slots for worker in status.workers] == [2]
+    client = running.connect()
+    wait_until(lambda: not client.status().warnings, "the blob store to be found")
+    assert [worker.slots for worker in client.status().workers] == [2]
+    assert client.compile(DISPATCH.read_text() + "/" * 2**21, ["gfx942"]).ok
+    assert "blob store" in [part.place for part in client.status(usage=True).cache.usage]
 
 
 def test_gateway_and_redis_refuse_a_caller_without_the_secret(running):

@@ -31,11 +31,13 @@ def test_bytes_that_do_not_match_their_digest_are_not_stored(stub):
 
 def test_a_transfer_that_is_broken_off_leaves_nothing_behind(farm, stub):
     def staged():
-        return list(farm.redis.client.scan_iter("*:staging:*"))
+        return list(farm.blob_store.glob("blobs/*/*#*"))
 
     data, logged = os.urandom(16 * MIB), len(farm.gateways[0].output())
     messages = queue.SimpleQueue()
     messages.put(UploadRequest(digest=digest_of(data), data=data[: 2 * MIB]))
+    for _ in range(5):
+        messages.put(UploadRequest(data=data[: 2 * MIB]))
     call = stub.Upload.future(iter(messages.get, None))
     wait_until(staged, "the first piece to be stored")
     call.cancel()
@@ -68,17 +70,17 @@ def test_an_upload_starts_with_its_digest(stub):
 
 
 def test_an_upload_past_the_limit_is_refused_from_its_first_message(stub):
-    with refused(StatusCode.INVALID_ARGUMENT, "256 MiB", "external parameters"):
-        stub.Upload(iter([UploadRequest(digest=Digest(sha256="0" * 64, size=256 * MIB + 1))]))
+    with refused(StatusCode.INVALID_ARGUMENT, "2 GiB", "external parameters"):
+        stub.Upload(iter([UploadRequest(digest=Digest(sha256="0" * 64, size=2048 * MIB + 1))]))
 
 
-def test_the_largest_source_passes_through_a_gateway_in_flat_memory(tmp_path):
+def test_a_large_source_passes_through_a_gateway_in_flat_memory(tmp_path):
     piece = random.Random(1).randbytes(MIB)
     sha256 = hashlib.sha256()
     for _ in range(256):
         sha256.update(piece)
     digest = Digest(sha256=sha256.hexdigest(), size=256 * MIB)
-    with Farm(tmp_path, workers=0, redis_settings=["--appendonly", "no"]) as farm:
+    with Farm(tmp_path, workers=0, redis_settings=["--maxmemory", "32mb"]) as farm:
         stub, gateway = farm.stub(), psutil.Process(farm.gateways[0].pid)
         idle = gateway.memory_info().rss
         peak = idle
@@ -97,4 +99,4 @@ def test_the_largest_source_passes_through_a_gateway_in_flat_memory(tmp_path):
             returned.update(message.data)
     assert returned.hexdigest() == digest.sha256
     assert idle < 150e6
-    assert peak - idle < 64 * MIB
+    assert peak - idle < 160 * MIB

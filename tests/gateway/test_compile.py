@@ -86,7 +86,7 @@ def test_a_failed_compile_is_data_and_is_not_cached(stub):
         (request_for(DISPATCH, timeout_seconds=3601), "3600"),
         (request_for(DISPATCH, priority=7), "priority 7"),
         (request_for(Digest(sha256="../x", size=1)), "64 lower-case hex"),
-        (request_for(Digest(sha256="0" * 64, size=2**28 + 1)), "external parameters"),
+        (request_for(Digest(sha256="0" * 64, size=2**31 + 1)), "external parameters"),
     ],
 )
 def test_a_wrong_request_is_refused_with_its_cause(stub, wrong, words):
@@ -106,7 +106,7 @@ def test_capabilities_list_targets_compilers_and_limits(stub):
     capabilities = stub.GetCapabilities(GetCapabilitiesRequest())
     assert ("mi300x", "gfx942") in [(each.name, each.architecture) for each in capabilities.targets]
     assert capabilities.compilers[0].version == COMPILER.version
-    assert (capabilities.limits.source_bytes, capabilities.limits.batch_window) == (2**28, 256)
+    assert (capabilities.limits.source_bytes, capabilities.limits.batch_window) == (2**31, 256)
 
 
 def test_a_purged_key_misses_and_others_stay(stub):

@@ -20,6 +20,7 @@ from hintfarm_store.errors import (
 )
 from hintfarm_store.schema import CHUNK_BYTES, PREFIX, result_key
 from tests.store.rig import TENANT, Rig, blob, with_rig
+from tests.support.processes import free_port, wait_until
 from tests.support.redis import RedisServer
 
 
@@ -263,9 +264,9 @@ async def test_accepted_work_goes_on_when_redis_has_no_memory_at_all(rig):
     assert rig.leftovers() == set()
 
 
-def test_with_a_separate_cache_jobs_outlive_its_loss(redis):
+def test_with_a_separate_cache_jobs_outlive_its_loss(redis, tmp_path):
     async def body(cache):
-        async with Rig(redis, cache) as rig:
+        async with Rig(redis, cache, blob_store=tmp_path) as rig:
             await rig.cache("cached", b"binary")
             assert redis.client.keys(f"{PREFIX}result:*") + redis.client.keys(blob(b"binary")) == []
             assert await rig.is_hit("cached")
@@ -289,11 +290,31 @@ def test_with_a_separate_cache_jobs_outlive_its_loss(redis):
         (("--appendonly", "no"), "no AOF"),
     ],
 )
-def test_an_unsafe_setting_is_reported(setting, warning):
+def test_an_unsafe_setting_is_reported(setting, warning, tmp_path):
     async def body(redis):
-        async with Rig(redis) as rig:
+        async with Rig(redis, blob_store=tmp_path) as rig:
             return (await rig.store.status()).warnings
 
     with RedisServer(*setting) as redis:
         [reported] = asyncio.run(body(redis))
     assert warning in reported
+
+
+def test_a_redis_with_a_replica_needs_no_aof(tmp_path):
+    async def body(redis):
+        async with Rig(redis, blob_store=tmp_path) as rig:
+            return (await rig.store.status()).warnings
+
+    settings = ("--port", port := free_port(), "--appendonly", "no", "--repl-diskless-sync-delay", 0)
+    with RedisServer(*settings) as redis, RedisServer("--replicaof", "127.0.0.1", port):
+        wait_until(lambda: redis.client.info()["connected_slaves"])
+        assert asyncio.run(body(redis)) == []
+
+
+@with_rig
+async def test_a_hit_that_is_not_downloaded_counts_as_a_use_of_its_blobs(rig):
+    await rig.cache("source", b"binary")
+    rig.redis.restore(blob(b"binary"), 10**9, rig.redis.dump(blob(b"binary")), replace=True, idletime=5000)
+    assert rig.redis.object("idletime", blob(b"binary")) >= 5000
+    assert await rig.is_hit("source", inline_bytes=0)
+    assert rig.redis.object("idletime", blob(b"binary")) < 100

@@ -9,10 +9,14 @@ from hintfarm.v1.compile_pb2 import (
     FAILURE_KIND_INTERNAL,
     FAILURE_KIND_TIMEOUT,
     FAILURE_KIND_WORKER_LOST,
+    TargetResult,
 )
 from hintfarm.v1.farm_pb2 import STATE_DONE, STATE_QUEUED, STATE_RUNNING
-from hintfarm.v1.step_pb2 import STEP_KIND_LINK
+from hintfarm.v1.step_pb2 import STEP_KIND_KERNEL, STEP_KIND_LINK, Step
+from hintfarm_core.content import digest_of
+from hintfarm_store.blob_store import Location
 from hintfarm_store.claims import new_token
+from hintfarm_store.collector import Retention
 from hintfarm_store.errors import UnavailableError, UnknownSubmissionError
 from hintfarm_store.schema import PREFIX, Timing
 from hintfarm_store.store import Store
@@ -249,7 +253,7 @@ async def test_a_claim_whose_answer_was_lost_is_given_again(rig):
     await rig.submit("one")
     await rig.submit("two")
     token = new_token()
-    first, repeat = await rig.slot.claims.claim(token), await rig.slot.claims.claim(token)
+    [first], [repeat] = await rig.slot.claims.claim([token]), await rig.slot.claims.claim([token])
     assert (repeat.job, repeat.attempt) == (first.job, 1)
 
 
@@ -332,15 +336,18 @@ def test_jobs_and_callers_ride_out_a_restart_of_redis(redis):
     asyncio.run(body())
 
 
-def test_health_follows_redis(redis):
+def test_health_follows_redis(redis, tmp_path):
     async def body():
         redis.kill()
-        async with Store(redis.url, timing=Timing(tick=0.05)) as store, asyncio.timeout(60):
-            assert not store.healthy
+        async with (
+            Store(redis.url, None, Location(str(tmp_path)), Retention(), Timing(tick=0.05)) as store,
+            asyncio.timeout(60),
+        ):
+            assert store.outage == "Redis cannot be reached"
             redis.start()
 
             async def healthy():
-                return store.healthy
+                return not store.outage
 
             await until(healthy)
             with pytest.raises(UnavailableError, match="no worker"):
@@ -365,3 +372,71 @@ async def test_metrics_count_steps_hits_and_the_time_they_saved(rig):
     buckets = dict(metrics.step_seconds["kernel"].buckets)
     assert (buckets["10"], buckets["30"], buckets["+Inf"]) == (0, 1, 1)
     assert metrics.queue_wait_seconds["interactive"].buckets[-1] == ("+Inf", 3)
+
+
+KERNEL = Step(kind=STEP_KIND_KERNEL, label="kernel", inputs={"source": digest_of(b"kernel")})
+
+
+@pytest.mark.parametrize("ending", ["caches it", "is cancelled", "is lost", "is reaped by the release"])
+@with_rig
+async def test_no_job_compiles_a_reserved_kernel_until_its_holder_has_ended(rig, ending):
+    submission, _ = await rig.submit("holder"), await rig.submit("other")
+    holder, other = await rig.slot.take(), await rig.slot.take()
+    assert await rig.slot.outcomes.reserve(holder, KERNEL)
+    assert not await rig.slot.outcomes.reserve(other, KERNEL)
+    await rig.slot.split(other, "kernel")
+    assert await rig.slot.claim() is None
+    if ending == "caches it":
+        await rig.slot.outcomes.cache(holder, KERNEL, TargetResult(), 1, None)
+        await rig.slot.finish(holder)
+    elif ending == "is lost":
+        rig.expire("leases:*")
+        await rig.reap()
+        assert (await rig.slot.take()).name == "holder"
+    else:
+        if ending == "is reaped by the release":
+            rig.redis.hdel(f"{PREFIX}job:{holder.job}", "reserved")
+        await rig.store.cancel(TENANT, submission)
+        await rig.reap()
+    kernel = await rig.slot.take()
+    assert kernel.name == "kernel"
+    assert bool(await rig.slot.outcomes.finish_from_cache(kernel)) == (ending == "caches it")
+
+
+@with_rig
+async def test_a_kernel_that_is_a_job_already_cannot_be_reserved(rig):
+    await rig.submit("first")
+    await rig.submit("second")
+    first, second = await rig.slot.take(), await rig.slot.take()
+    await rig.slot.split(first, "kernel")
+    assert not await rig.slot.outcomes.reserve(second, KERNEL)
+
+
+@with_rig
+async def test_a_released_job_keeps_its_place_and_its_attempts(rig):
+    await rig.submit("first")
+    await rig.submit("second")
+    for _ in range(5):
+        claim = await rig.slot.take()
+        assert (claim.name, claim.attempt) == ("first", 1)
+        await rig.slot.commit(claim, rig.slot.outcomes.release(too_large=False))
+
+
+@with_rig
+async def test_cancelling_a_job_answers_its_waiters_and_ends_its_kernels(rig):
+    submission = await rig.submit("model")
+    await rig.submit("theirs", tenant="other")
+    model = await rig.slot.take()
+    await rig.slot.split(model, "one", "two")
+    listed = await rig.store.jobs(TENANT, 2)
+    assert (listed.total, [(job.step, job.kernel) for job in listed.jobs]) == (
+        3,
+        [("link", ""), ("kernel", "one")],
+    )
+    assert listed.jobs[1].parent == model.job
+    with pytest.raises(UnknownSubmissionError):
+        await rig.store.cancel_job("other", model.job, "other")
+    await rig.store.cancel_job(None, model.job, "admin")
+    assert "cancelled by the tenant admin" in (await rig.results(submission))[0].failure.message
+    assert await rig.slot.drain() == ["theirs"]
+    assert rig.leftovers() == set()

@@ -4,7 +4,7 @@ import pytest
 
 from hintfarm_store.errors import FullError, UnknownCompilerError
 from hintfarm_store.request import Quota
-from hintfarm_store.schema import BATCH_PASSES, CELERY_PREFIX
+from hintfarm_store.schema import BATCH_PASSES, PREFIX
 from tests.store.rig import TENANT, with_rig
 
 
@@ -80,13 +80,13 @@ async def test_quotas_refuse_only_new_jobs_of_their_own_priority(rig):
 
 
 @with_rig
-async def test_no_more_slots_are_woken_than_are_idle_and_a_lost_message_is_replaced(rig):
+async def test_no_more_slots_are_woken_than_are_idle_and_a_lost_token_only_delays(rig):
     await rig.submit("source", targets=map(str, range(10)))
-    [messages] = rig.redis.keys(f"{CELERY_PREFIX}*")
-    assert rig.redis.llen(messages) == 2
-    rig.redis.delete(messages)
-    await rig.reap()
-    assert rig.redis.llen(messages) == 2
+    [tokens] = rig.redis.keys(f"{PREFIX}wake:*")
+    assert rig.redis.llen(tokens) == 2
+    rig.redis.delete(tokens)
+    await rig.slot.claims.wait_for_jobs()
+    assert await rig.slot.claim()
 
 
 @with_rig

@@ -34,7 +34,9 @@ async def test_a_job_restarts_from_any_point_of_its_step_graph(rig, moves, versi
     first = await new.take()
     assert (first.name, first.is_first_step, list(first.task.needed)) == ("model", True, [])
     await new.split(first, "kernel")
-    assert await new.drain() == ["kernel", "model"]
+    # A kernel's key holds only the kernels' code, which this upgrade leaves as it is.
+    is_kept = moves >= 6 and version == "3.14.0"
+    assert await new.drain() == ["kernel", "model"][is_kept:]
     [result] = await rig.results(submission)
     assert result.artifacts[0].data == b"model!"
     assert (key_part(result, "compiler version"), key_part(result, "pipeline revision")) == (version, "b")

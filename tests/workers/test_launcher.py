@@ -14,6 +14,7 @@ from hintfarm_core.request import first_steps
 from hintfarm_pipelines.workspace import Workspace
 from hintfarm_workers.child import ChildLimits, Launcher, read_blob
 from hintfarm_workers.local import LocalFarm
+from tests.support.cli import DISPATCH, PROGRAM
 from tests.support.processes import is_compiling, is_running
 
 FAULTS = Path(__file__).parents[1] / "fixtures" / "faults"
@@ -162,3 +163,36 @@ def test_an_output_that_is_a_link_or_not_what_its_digest_says_is_refused(tmp_pat
     workspace.path(digest).write_bytes(b"forged")
     with pytest.raises(ValueError, match="does not match"):
         read_blob(tmp_path, digest)
+
+
+@pytest.mark.parametrize(
+    ("source", "target"), [(PROGRAM, "gfx942"), (PROGRAM, "vulkan"), (DISPATCH, "gfx1100")]
+)
+def test_a_lone_kernel_is_the_same_whether_or_not_it_shares_its_requests_process(slot, source, target):
+    launcher, scratch = slot
+    [first] = first_steps(CompileRequest(source=Content(data=source.read_bytes()), targets=[target]))
+
+    def artifacts(between):
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        Workspace(folder).write(source.read_bytes())
+        needs = launcher.run(Task(step=first), folder, 200).needs
+        assert launcher.is_waiting
+        between()
+        kernel = launcher.run(Task(step=needs.steps[0]), folder, 200).result
+        between()
+        linked = launcher.run(Task(step=needs.then, needed=[kernel]), folder, 200).result
+        assert not launcher.is_waiting
+        return [*kernel.artifacts, *linked.artifacts]
+
+    assert artifacts(lambda: None) == artifacts(launcher.dismiss) != []
+
+
+def test_a_kernel_with_other_flags_than_its_request_gets_a_process_of_its_own(slot):
+    launcher, scratch = slot
+    asked, folder = (
+        request("exe_hint_ok", flags=["--iree-opt-const-eval=false"]),
+        Path(tempfile.mkdtemp(dir=scratch)),
+    )
+    Workspace(folder).write(asked.source.data)
+    assert len(launcher.run(Task(step=first_steps(asked)[0]), folder, 200).needs.steps) == 1
+    assert not launcher.is_waiting

@@ -104,7 +104,9 @@ class Slot:
             raise unfit
         if failure := transition.get("completion", {}).get("failure"):
             return f"failed: {failure}"
-        return f"waits for {len(transition['needs'])}" if "needs" in transition else transition["transition"]
+        if "needs" in transition:
+            return f"needs {len(transition['needs'])}"
+        return "done" if "completion" in transition else "starts again"
 
     def _on_own_fault(self, claim: Claim, error: Exception) -> tuple[Transition, Exception | None]:
         if isinstance(error, OutdatedError):

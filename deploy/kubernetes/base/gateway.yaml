@@ -55,7 +55,9 @@ spec:
           args: [hintfarm, gateway]
           envFrom:
             - secretRef: {name: redis-client}
+            - secretRef: {name: blob-store}
           env:
+            - {name: HINTFARM_BLOB_STORE_SIZE, value: 50GiB}
             - {name: HINTFARM_LISTEN, value: "0.0.0.0:7411"}
             - {name: HINTFARM_ADMIN_LISTEN, value: "0.0.0.0:7412"}
             - {name: HINTFARM_GATEWAY_TLS_CERT, value: /secrets/tls.crt}

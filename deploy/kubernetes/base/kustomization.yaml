@@ -6,6 +6,7 @@ resources:
   - namespace.yaml
   - network.yaml
   - redis.yaml
+  - blobs.yaml
   - gateway.yaml
   - ../worker
   - ../../secrets

@@ -10,7 +10,7 @@ spec:
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: to-redis
+  name: to-stores
 spec:
   podSelector:
     matchExpressions:
@@ -22,9 +22,26 @@ spec:
             matchLabels: {app.kubernetes.io/component: redis}
       ports: [{port: 6379}]
     - to:
-        - namespaceSelector:
-            matchLabels: {kubernetes.io/metadata.name: kube-system}
-      ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+        - podSelector:
+            matchLabels: {app.kubernetes.io/component: blobs}
+      ports: [{port: 8333}]
+    # To any address: NodeLocal DNSCache answers on the node, which no selector can name.
+    - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: blobs
+spec:
+  podSelector:
+    matchLabels: {app.kubernetes.io/component: blobs}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - podSelector:
+            matchExpressions:
+              - {key: app.kubernetes.io/component, operator: In, values: [gateway, worker]}
+      ports: [{port: 8333}]
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

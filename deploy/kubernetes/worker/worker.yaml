@@ -27,6 +27,7 @@ spec:
           args: [hintfarm, worker]
           envFrom:
             - secretRef: {name: redis-client}
+            - secretRef: {name: blob-store}
           env:
             - {name: HINTFARM_SLOTS, value: "2"}
             - {name: HINTFARM_MEMORY_LIMIT, value: 4GiB}
@@ -37,7 +38,7 @@ spec:
               command: &healthy [sh, -c, "find /tmp/healthy -mmin -1 | grep -q ."]
             periodSeconds: 5
             timeoutSeconds: 5
-          # Patient, since a restart cannot end an outage of Redis.
+          # Patient, since a restart cannot end an outage of Redis. It does empty a full scratch folder.
           livenessProbe:
             exec:
               command: *healthy
@@ -57,7 +58,7 @@ spec:
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: scratch
-          emptyDir: {sizeLimit: 10Gi}
+          emptyDir: {sizeLimit: 20Gi}
         - name: tmp
           emptyDir: {sizeLimit: 1Gi}
 ---

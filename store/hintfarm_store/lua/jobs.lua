@@ -112,9 +112,12 @@ local function stop_waiting(waiter)
   end)
 end
 
-local function close_submission(key)
+local function close_submission(key, redis_is_full)
   local kept_ms = call('HGET', key, 'kept_ms')
-  if kept_ms then
+  if kept_ms and redis_is_full then
+    -- With a TTL it would be evicted at once. The reaper removes it instead.
+    call('ZADD', GRACE_PERIODS, now + kept_ms, key)
+  elseif kept_ms then
     call('ZREM', GRACE_PERIODS, key)
     call('PEXPIRE', key, kept_ms)
   end
@@ -135,7 +138,7 @@ local function deliver(waiter, index, kernel, completion)
     end
     if last then enqueue(parent) end
   elseif last then
-    close_submission(waiter)
+    close_submission(waiter, completion.redis_is_full)
   elseif call('HEXISTS', waiter, 'streamed') == 1 then
     publish(waiter)
   end
