@@ -78,9 +78,8 @@ def main() -> None:
             if status:
                 raise SystemExit(f"the compile failed:\n{farm.workers[0].output()}")
             print(f"{time.monotonic() - start:.1f} s, client {usage.ru_maxrss * 1024 / 1e6:.0f} MB")
-        print(
-            f"gateway {peak_megabytes(farm.gateways[0].pid):.0f} MB, Redis {peak_megabytes(farm.redis.pid):.0f} MB"
-        )
+        gateway, redis = (peak_megabytes(each.pid) for each in (farm.gateways[0], farm.redis))
+        print(f"gateway {gateway:.0f} MB, Redis {redis:.0f} MB")
         print(f"source {source.stat().st_size:,} bytes, module {module.stat().st_size:,} bytes")
         if not has_weights(module, source):
             raise SystemExit("the module lacks the source's weights")

@@ -1,11 +1,11 @@
-"""Run luacheck on the store's Redis scripts, assembled as Redis receives them."""
+"""Run luacheck on the store's Redis scripts."""
 
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-from hintfarm_store.schema import CACHE_SCRIPT, DEFAULT_TIMING, jobs_script
+from hintfarm_store.schema import CACHE_SCRIPTS, DEFAULT_TIMING, Scripts, jobs_scripts
 
 LUA = Path(__file__).parent.parent / "store" / "hintfarm_store" / "lua"
 # Redis embeds Lua 5.1, adds its own globals, and leaves out those that reach the system.
@@ -32,5 +32,15 @@ def check(script: str) -> int:
     return done.returncode
 
 
+def check_parts(scripts: Scripts) -> int:
+    """Check that each operation's own script has every definition that it needs."""
+    texts = [scripts[name].text for name in re.findall(r"function operations\.(\w+)", scripts.whole)]
+    functions = "".join(f"function()\n{text}\nend,\n" for text in texts)
+    return subprocess.run(
+        [*LUACHECK, "-q", "--only", "11"], input=f"return {{{functions}}}", text=True
+    ).returncode
+
+
 if __name__ == "__main__":
-    sys.exit(max(check(script.text) for script in (CACHE_SCRIPT, jobs_script(DEFAULT_TIMING))))
+    both = (CACHE_SCRIPTS, jobs_scripts(DEFAULT_TIMING))
+    sys.exit(max(max(check(scripts.whole), check_parts(scripts)) for scripts in both))

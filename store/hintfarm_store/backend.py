@@ -11,7 +11,7 @@ from hintfarm_store.blobs import Blobs
 from hintfarm_store.errors import StoreError, cause_of
 from hintfarm_store.registry import ToolchainRegistry
 from hintfarm_store.results import Results
-from hintfarm_store.schema import ATTEMPTS, DEFAULT_TIMING, EVENTS, Timing, jobs_script
+from hintfarm_store.schema import ATTEMPTS, DEFAULT_TIMING, EVENTS, Timing, jobs_scripts
 from hintfarm_store.script_arguments import completion_of, failed
 from hintfarm_store.server import ACL, Server
 from hintfarm_store.upgrade import restart_of
@@ -48,7 +48,7 @@ class Backend:
         # The jobs' Redis's `maxmemory`. A gateway's heartbeat refreshes it.
         self.max_memory = 0
         self._has_channels = False
-        self._script = jobs_script(timing)
+        self._script = jobs_scripts(timing)
 
     async def run(self, operation: str, argument: object = 0) -> Any:
         return await self.jobs.run(self._script, operation, argument)

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgpack
+
 from hintfarm_core.v1.status_pb2 import WorkerStatus
 from hintfarm_core.v1.step_pb2 import Step, Task
 from hintfarm_store.backend import Backend
 from hintfarm_store.compression import decompress_result
 from hintfarm_store.keys import toolchain_of
+from hintfarm_store.metrics import observe
 from hintfarm_store.schema import PREFIX
 
 # A claimed job's next state (finish, wait, redo or release) with its data, for `Claims.commit`.
@@ -92,13 +95,28 @@ class Claims:
     async def commit(self, claim: Claim, transition: Transition) -> bool:
         """Apply a transition, and return whether the lease still held."""
         return bool(
-            await self._backend.run("commit", transition | {"token": claim.token, "counts": claim.counts})
+            await self._backend.run(
+                "commit", transition | {"token": claim.token, "counts": msgpack.packb(claim.counts)}
+            )
         )
 
 
 def _claim(token: bytes, job: bytes, parent: bytes, tenant: bytes, source: bytes, *rest: Any) -> Claim:
-    first, step, timeout, not_before, seconds, attempt, redone, too_large, stamp, needed = rest
-    return Claim(
+    (
+        first,
+        step,
+        timeout,
+        not_before,
+        seconds,
+        attempt,
+        redone,
+        too_large,
+        stamp,
+        priority,
+        queued_at,
+        needed,
+    ) = rest
+    claim = Claim(
         token=token.decode(),
         job=job.decode(),
         parent=parent.decode(),
@@ -118,3 +136,5 @@ def _claim(token: bytes, job: bytes, parent: bytes, tenant: bytes, source: bytes
         redone=int(redone),
         too_large=int(too_large),
     )
+    observe(claim.counts, f"queue_wait_seconds|{priority.decode()}", max(stamp - int(queued_at), 0) / 1000)
+    return claim

@@ -10,7 +10,7 @@ from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_store.errors import FullError
 from hintfarm_store.keys import key_table
 from hintfarm_store.request import CheckedRequest
-from hintfarm_store.schema import CACHE_SCRIPT, PREFIX, tenant_name
+from hintfarm_store.schema import CACHE_SCRIPTS, PREFIX, tenant_name
 from hintfarm_store.server import Server
 
 _BATCH = 500
@@ -37,7 +37,7 @@ class History:
         while entries := list(self._unsaved.items())[:_BATCH]:
             rows = [(_key(*entry), key_table(entry[0], *last).SerializeToString()) for entry, last in entries]
             with suppress(FullError):
-                await self._server.run(CACHE_SCRIPT, "remember", rows)
+                await self._server.run(CACHE_SCRIPTS, "remember", rows)
             for entry, last in entries:
                 if self._unsaved[entry][1] == last[1]:
                     del self._unsaved[entry]

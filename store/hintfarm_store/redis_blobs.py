@@ -16,7 +16,7 @@ from hintfarm_store.errors import (
     TooLargeError,
     WrongDigestError,
 )
-from hintfarm_store.schema import CACHE_SCRIPT, CHUNK_BYTES, blob_key, staging_key
+from hintfarm_store.schema import CACHE_SCRIPTS, CHUNK_BYTES, blob_key, staging_key
 from hintfarm_store.server import Server
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ class RedisBlobs:
         self._server = server
 
     async def put(self, blob: Prepared) -> None:
-        if not await self._server.run(CACHE_SCRIPT, "put", {"blob": blob}):
+        if not await self._server.run(CACHE_SCRIPTS, "put", {"blob": blob}):
             raise FullError(EVICTED_AT_ONCE)
 
     async def prepare(self, tenant: str, digest: Digest, pieces: AsyncIterable[bytes]) -> Prepared:
@@ -55,7 +55,7 @@ class RedisBlobs:
                         f"({2 * limit:,} bytes); raise its maxmemory"
                     )
                 position = {"key": staged, "index": chunks}
-                sending = asyncio.create_task(self._server.run(CACHE_SCRIPT, "stage", position, frame))
+                sending = asyncio.create_task(self._server.run(CACHE_SCRIPTS, "stage", position, frame))
                 await asyncio.shield(sending)
                 chunks += 1
         except BaseException:
@@ -72,7 +72,7 @@ class RedisBlobs:
 
     async def first_chunks(self, tenant: str, digests: Sequence[Digest]) -> list[bytes | None]:
         keys = [blob_key(tenant, digest) for digest in digests]
-        return list(await self._server.run(CACHE_SCRIPT, "first_chunks", keys))
+        return list(await self._server.run(CACHE_SCRIPTS, "first_chunks", keys))
 
     async def read(self, tenant: str, digest: Digest, first: bytes) -> AsyncGenerator[bytes]:
         """Yield a blob's chunks. The last one is yielded only after the whole blob has matched the digest."""

@@ -11,7 +11,7 @@ from hintfarm_store.blobs import Blobs
 from hintfarm_store.compression import CorruptFrameError, compress_result, decompress_result
 from hintfarm_store.errors import BlobStoreError, FullError, MissingBlobError
 from hintfarm_store.redis_blobs import EVICTED_AT_ONCE, Prepared, join_frames
-from hintfarm_store.schema import CACHE_SCRIPT, CHUNK_BYTES, blob_key, result_key, tenant_pattern
+from hintfarm_store.schema import CACHE_SCRIPTS, CHUNK_BYTES, blob_key, result_key, tenant_pattern
 from hintfarm_store.server import Server
 
 
@@ -37,7 +37,7 @@ class Results:
         """
         names = [result_key(tenant, key) for key in keys]
         argument = {"keys": names, "room": inline_bytes, "not_before": not_before}
-        rows = await self._server.run(CACHE_SCRIPT, "look_up", argument)
+        rows = await self._server.run(CACHE_SCRIPTS, "look_up", argument)
         return [row and await self._decode(tenant, name, row) for name, row in zip(names, rows, strict=True)]
 
     async def put(
@@ -55,7 +55,7 @@ class Results:
             names = [(blob_key(tenant, each.digest), each.digest.size) for each in result.artifacts]
             argument |= {"key": result_key(tenant, result.key.sha256), "result": compress_result(hit)}
             argument |= {"names": names, "seconds": seconds, "stamp": stamp}
-        if not await self._server.run(CACHE_SCRIPT, "put_result", argument):
+        if not await self._server.run(CACHE_SCRIPTS, "put_result", argument):
             raise FullError(EVICTED_AT_ONCE)
 
     async def purge(self, tenant: str, keys: Sequence[str] | None) -> int:
@@ -68,7 +68,7 @@ class Results:
         async for found in self._server.scan(tenant_pattern("last", tenant)):
             await self._server.command("UNLINK", *found)
         async for found in self._server.scan(tenant_pattern("blob", tenant)):
-            await self._server.run(CACHE_SCRIPT, "drop_unheld", found)
+            await self._server.run(CACHE_SCRIPTS, "drop_unheld", found)
         return dropped
 
     async def _decode(self, tenant: str, name: str, row: list[Any]) -> Hit | None:

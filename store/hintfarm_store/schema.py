@@ -1,13 +1,14 @@
 """Defines the key names and constants that Python shares with the Lua. lua/schema.lua lists every key."""
 
 import hashlib
+import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib.resources import files
+from typing import NamedTuple
 from urllib.parse import quote
 
 from hintfarm_core.v1.blob_pb2 import Digest
-from hintfarm_store.metrics import BUCKETS
 
 FORMAT = 1
 PREFIX = f"hintfarm:{FORMAT}:"
@@ -25,6 +26,7 @@ BATCH_PASSES = 8
 INPUT_SECONDS = 3600
 # Redis's memory bounds the cache. The TTL marks an entry as evictable under `volatile-lru`.
 _CACHE_MS = 90 * 24 * 3_600_000
+_COMMENT, _DEFINITION = re.compile(r"(?m)^ *--.*\n"), re.compile(r"(?m)^(?=local |function )")
 
 
 @dataclass(frozen=True)
@@ -74,30 +76,60 @@ def staging_key(name: str) -> str:
     return f"{PREFIX}staging:{name}"
 
 
-class Script:
-    """A Redis script: its constants, then the named files of lua/, the operation, and `last`."""
+class Script(NamedTuple):
+    text: str
+    sha1: str
+
+
+class Scripts:
+    """Makes a Redis script of each operation in some files of lua/.
+
+    Redis runs all of a script's definitions on every call, which for the whole of the jobs' Lua would take
+    longer than most operations. So a script has only the top-level definitions that its operation reaches.
+    """
 
     def __init__(self, *names: str, last: str = "", **constants: str | float) -> None:
         constants |= {"PREFIX": f"'{PREFIX}'", "CACHE_MS": _CACHE_MS, "INPUT_MS": INPUT_SECONDS * 1000}
-        head = " ".join(f"local {name} = {value}" for name, value in constants.items())
+        head = "\n".join(f"local {name} = {value}" for name, value in constants.items())
         body = [files(__package__).joinpath(f"lua/{name}.lua").read_text("utf-8") for name in names]
-        answer = "local answer = operations[ARGV[1]](cmsgpack.unpack(ARGV[2]))"
-        self.text = "\n".join([head, *body, answer, last, "return answer"])
-        self.sha1 = hashlib.sha1(self.text.encode(), usedforsecurity=False).hexdigest()
+        self._source, self._last = "\n".join([head, *body]), last
+        self._scripts: dict[str, Script] = {}
+
+    @property
+    def whole(self) -> str:
+        return f"{self._source}\n{self._last}\nreturn operations"
+
+    def __getitem__(self, operation: str) -> Script:
+        if operation not in self._scripts:
+            call = f"local answer = operations.{operation}(cmsgpack.unpack(ARGV[2]))"
+            text = f"{call}\n{self._last}\nreturn answer"
+            # A definition stands before its uses, so one pass from the end finds them all.
+            for definition in reversed(_DEFINITION.split(_COMMENT.sub("", self._source))):
+                if any(re.search(rf"\b{re.escape(name)}\b", text) for name in _defined_by(definition)):
+                    text = definition + text
+            self._scripts[operation] = Script(
+                text, hashlib.sha1(text.encode(), usedforsecurity=False).hexdigest()
+            )
+        return self._scripts[operation]
 
 
-# A script defines all its functions on each call, so a cache hit has this small one to itself.
-CACHE_SCRIPT = Script("schema", "blobs", "results", CHUNK_BYTES=CHUNK_BYTES)
+def _defined_by(definition: str) -> list[str]:
+    """Return the names whose use needs a definition. Those in a table are all needed, but for operations."""
+    names = re.match(r"(?:local )?(?:function )?(operations\.\w+|\w+(?:, \w+)*)", definition)
+    return names[1].split(", ") if names else []
 
 
-def jobs_script(timing: Timing) -> Script:
-    return Script(
+CACHE_SCRIPTS = Scripts("schema", "blobs", "results", CHUNK_BYTES=CHUNK_BYTES)
+
+
+@cache
+def jobs_scripts(timing: Timing) -> Scripts:
+    return Scripts(
         *("schema", "blobs", "queue", "jobs", "claims", "submissions", "reaper", "upgrade"),
         *("blob_store", "listing"),
-        **{f"{name.upper()}_MS": round(seconds * 1000) for name, seconds in vars(timing).items()},
         last="wake_workers()",
+        **{f"{name.upper()}_MS": round(seconds * 1000) for name, seconds in vars(timing).items()},
         ATTEMPTS=ATTEMPTS,
         CHUNK_BYTES=CHUNK_BYTES,
         BATCH_PASSES=BATCH_PASSES,
-        BUCKETS="{" + ", ".join(f"'{bound}'" for bound in BUCKETS) + "}",
     )

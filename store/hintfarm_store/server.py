@@ -14,7 +14,7 @@ from redis.backoff import NoBackoff
 
 from hintfarm_store.address import Address
 from hintfarm_store.errors import FullError, UnavailableError
-from hintfarm_store.schema import Script
+from hintfarm_store.schema import Scripts
 
 _CONNECTIONS = 32
 # Half a lease, so that a heartbeat that met a dead connection has time for a second try.
@@ -97,7 +97,8 @@ class Server:
             async with asyncio.timeout(_SENTINEL_SECONDS):
                 await self.client.connection_pool.disconnect(inuse_connections=False)
 
-    async def run(self, script: Script, operation: str, argument: object = 0, *more: bytes) -> Any:
+    async def run(self, scripts: Scripts, operation: str, argument: object = 0, *more: bytes) -> Any:
+        script = scripts[operation]
         # The msgpack in Redis's Lua is older than the format's type for bytes.
         words: tuple[Any, ...] = (0, operation, msgpack.packb(argument, use_bin_type=False), *more)
         try:

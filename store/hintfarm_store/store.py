@@ -33,7 +33,7 @@ from hintfarm_store.pins import Pins
 from hintfarm_store.progress import Tracker
 from hintfarm_store.request import CheckedRequest
 from hintfarm_store.results import Hit, count_lookup
-from hintfarm_store.schema import COUNTERS, DEFAULT_TIMING, PREFIX, Timing, submission_key
+from hintfarm_store.schema import DEFAULT_TIMING, PREFIX, Timing, submission_key
 from hintfarm_store.script_arguments import failed
 from hintfarm_store.submissions import Asked, Mode, TargetState
 from hintfarm_store.usage import blob_store_parts, redis_parts, summed
@@ -215,7 +215,8 @@ class Store:
     async def metrics(self) -> Metrics:
         if self._heartbeat.counts:
             await self._heartbeat.renew([])
-        return parse_metrics(await self._backend.jobs.command("HGETALL", COUNTERS))
+        flat = await self._backend.run("counters")
+        return parse_metrics(dict(zip(flat[::2], flat[1::2], strict=True)))
 
     async def purge(self, tenant: str, keys: Sequence[str] | None) -> int:
         """Drop the results under `keys`, or with None all of a tenant's results and blobs. Count them."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from hintfarm_core.v1.status_pb2 import CacheUsage
 from hintfarm_store.collector import StoredBlob
-from hintfarm_store.schema import CACHE_SCRIPT, PREFIX
+from hintfarm_store.schema import CACHE_SCRIPTS, PREFIX
 from hintfarm_store.server import Server
 
 # SCAN goes by the keys' hashes, so its first keys are a fair sample.
@@ -24,7 +24,9 @@ async def redis_parts(server: Server) -> list[Part]:
     parts, seen, scale = [], 0, 1.0
     async for keys in server.scan("*"):
         own = [key for key in keys if key.startswith(PREFIX.encode())]
-        for key, (size, is_artifact) in zip(own, await server.run(CACHE_SCRIPT, "measure", own), strict=True):
+        for key, (size, is_artifact) in zip(
+            own, await server.run(CACHE_SCRIPTS, "measure", own), strict=True
+        ):
             family, tenant, *_ = [*key.decode(errors="replace").removeprefix(PREFIX).split(":"), ""]
             blob = "artifacts" if is_artifact else "inputs"
             kind = {"result": "results", "last": "results", "blob": blob}.get(family, "jobs")

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from hintfarm_store.schema import COUNTERS, PREFIX
@@ -19,6 +20,16 @@ def tiny(number):
     """A dispatch whose binary is unlike that of any other number."""
     add = f"%k = arith.constant {number} : i32\n%sum = arith.addi %n, %k : i32\nmemref.store %sum,"
     return _TINY.replace("memref.store %n,", add)
+
+
+def weighty(number):
+    """A program whose source and module need the blob store, and whose kernel is unlike any other's."""
+    size = 2**18 + 64 * (number + 1)
+    kind, weights = f"tensor<{size}xf32>", np.random.default_rng(number).random(size, np.float32)
+    body = (
+        f'%w = arith.constant dense<"0x{weights.tobytes().hex()}"> : {kind}\n%y = arith.mulf %x, %w : {kind}'
+    )
+    return f"func.func @scale(%x: {kind}) -> {kind} {{\n{body}\nreturn %y : {kind}\n}}"
 
 
 def events(server):

@@ -211,6 +211,7 @@ class Rig:
             lasting.remove("held_bytes")
         farm = {
             "blob_stores",
+            "uncounted",
             "wake",
             "counters",
             "reaper",

@@ -88,9 +88,9 @@ class Farm:
         with grpc.insecure_channel(self.address, CHANNEL_OPTIONS) as channel:
             return FarmServiceStub(channel).GetStatus(GetStatusRequest(), timeout=60, wait_for_ready=True)
 
-    def add_gateway(self, *flags, wait=True):
+    def add_gateway(self, *flags, wait=True, address=None):
         """Start a gateway on a loopback port, which is its `.address`."""
-        address = f"127.0.0.1:{free_port()}"
+        address = address or f"127.0.0.1:{free_port()}"
         log = self.folder / f"gateway-{address.partition(':')[2]}.log"
         gateway = hintfarm_server(
             "gateway", *self.store_flags(), "--listen", address, *flags, log=log, env=self._env

@@ -8,7 +8,6 @@ local function claim(token, worker, toolchain)
   local job, needed = read_hash(job_key(id)), {}
   if not earlier then
     job.attempts = (job.attempts or 0) + 1
-    observe('queue_wait_seconds|' .. job.class, math.max(now - job.queued_at, 0) / 1000)
     call('HSET', job_key(id), 'state', 'running', 'token', token, 'worker', worker, 'attempts', job.attempts)
     call('HSET', CLAIMS, token, id)
     notify_watchers(id)
@@ -16,7 +15,8 @@ local function claim(token, worker, toolchain)
   call('ZADD', leases_key(toolchain), now + LEASE_MS, id)
   for index = 1, tonumber(job.needs) or 0 do needed[index] = job['result:' .. index] end
   return {token, id, job.parent or '', job.tenant, job.source or '', job.first, job.step or false, job.timeout,
-    job.not_before or 0, job.seconds or 0, job.attempts, job.redone or 0, job.too_large or 0, now, needed}
+    job.not_before or 0, job.seconds or 0, job.attempts, job.redone or 0, job.too_large or 0, now, job.class,
+    job.queued_at, needed}
 end
 
 -- Claims a job for each token, as far as there are any.
@@ -119,7 +119,7 @@ function operations.commit(a)
     count('jobs|fenced')
     return false
   end
-  for field, amount in pairs(a.counts) do count(field, amount) end
+  call('RPUSH', UNCOUNTED, a.counts)
   transitions[a.transition](id, a)
   return true
 end

@@ -19,13 +19,22 @@ local function count(field, amount)
   call('HINCRBYFLOAT', PREFIX .. 'counters', field, amount or 1)
 end
 
-local function observe(histogram, seconds)
-  local bucket = '+Inf'
-  for i = #BUCKETS, 1, -1 do
-    if seconds <= tonumber(BUCKETS[i]) then bucket = BUCKETS[i] end
+-- A step brings some twenty counts. They wait in a list, and are added up a second's worth at a time.
+local UNCOUNTED = PREFIX .. 'uncounted'
+
+local function add_up_counts()
+  local waiting, totals = call('LRANGE', UNCOUNTED, 0, 9999), {}
+  call('LTRIM', UNCOUNTED, #waiting, -1)
+  for _, packed in ipairs(waiting) do
+    for field, amount in pairs(cmsgpack.unpack(packed)) do totals[field] = (totals[field] or 0) + amount end
   end
-  count(histogram .. '|' .. bucket)
-  count(histogram .. '|sum', seconds)
+  for field, amount in pairs(totals) do count(field, amount) end
+end
+
+function operations.counters()
+  allow_writes_when_full()
+  add_up_counts()
+  return call('HGETALL', PREFIX .. 'counters')
 end
 
 local function next_number() return call('INCR', PREFIX .. 'sequence') end

@@ -109,6 +109,7 @@ function operations.reap(worker_lost)
   allow_writes_when_full()
   local reaped = {}
   if not may_reap() then return reaped end
+  add_up_counts()
   for _, name in ipairs(expired(WORKERS)) do remove_worker(name) end
   for _, key in ipairs(expired(GRACE_PERIODS)) do
     stop_waiting(key)

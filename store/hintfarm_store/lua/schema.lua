@@ -47,12 +47,14 @@
 --   uses:artifacts, uses:inputs   zset  the blob store's blobs, named as in Redis, by their last use
 --   collector                     hash  started, bytes, full
 --   counters                      hash  see metrics.py
+--   uncounted                     list  msgpack maps that are yet to be added to `counters`
 --   sequence                      int   orders ranks and turns
 --   events                     channel  the key of a submission that has changed
 --   celery:_kombu.*                     Celery's own
 --
--- Times are milliseconds on Redis's clock, so the hosts' clocks need not agree. A script concatenates
--- these files; ARGV[1] names an entry of `operations`, and ARGV[2] is its argument as msgpack.
+-- Times are milliseconds on Redis's clock, so the hosts' clocks need not agree. Each entry of `operations`
+-- becomes a script: ARGV[1] is its name, for Redis's slow log, and ARGV[2] its argument as msgpack. A
+-- top-level statement must be a definition that starts with `local` or `function`.
 
 local call = redis.call
 local operations = {}
