@@ -30,15 +30,15 @@ def gemm_rows(bench: Bench) -> Iterator[Row]:
     sides = bench.by_hand(
         lambda n: [arguments(path, "gfx942") for path in manifests[n].parent.rglob("*.mlir")]
     )
+    # It adds the start of a Python process to each compile, which the single dispatches show.
+    del sides["wrapper"]
     samples = interleave(SLICES, sides | {"farm": lambda n: build(manifests[n])})
-    native, wrapper = best(samples, "native"), samples["wrapper"]
+    native = best(samples, "native")
     work = f"{len(shapes)} GEMM shapes, cold, throughput"
-    yield Row(work, samples["farm"], native, at_least=0.9, wrapper=wrapper, summed=True, as_speed=True)
+    yield Row(work, samples["farm"], native, at_least=1, summed=True, as_speed=True)
     whole = gemms.write_manifest(shapes, bench.folder / "gemms")
     warm = [build(whole) for _ in range(5)]
-    yield Row(
-        "the same, warm", warm, [sum(native)] * 5, at_least=50, wrapper=[sum(wrapper)] * 5, as_speed=True
-    )
+    yield Row("the same, warm", warm, [sum(native)] * 5, at_least=50, as_speed=True)
 
 
 def backlog_rows(bench: Bench) -> Iterator[Row]:

@@ -36,15 +36,15 @@ class Bench:
     cores: int
     every: int
 
-    def cold(self, source: Path | str, *targets: str) -> float:
+    def cold(self, source: Path | str, *targets: str, pipeline: str = "") -> float:
         """The time that the farm takes when its cache is empty."""
         self.client.purge(everything=True)
         # New to the client too, which sends only a digest for a source that it has sent before.
         text = source.read_text() if isinstance(source, Path) else source
-        return timed(self.compile, f"{text}// {uuid.uuid4()}\n", *targets)
+        return timed(self.compile, f"{text}// {uuid.uuid4()}\n", *targets, pipeline=pipeline)
 
-    def compile(self, source: Path | str, *targets: str) -> hintfarm.Response:
-        response = self.client.compile(source, targets)
+    def compile(self, source: Path | str, *targets: str, pipeline: str = "") -> hintfarm.Response:
+        response = self.client.compile(source, targets, pipeline=pipeline)
         response.raise_on_failure()
         return response
 

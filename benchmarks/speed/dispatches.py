@@ -1,4 +1,4 @@
-"""One cold dispatch through the client."""
+"""One cold dispatch through the client, under `stock` so that both sides build the same kernel."""
 
 import statistics
 import subprocess
@@ -42,12 +42,12 @@ def rows(bench: Bench) -> Iterator[Row]:
         return list(map(statistics.geometric_mean, zip(*(getattr(row, side) for row in each), strict=True)))
 
     yield Row(
-        "one cold dispatch, geometric mean", mean("ours"), mean("baseline"), 1.15, wrapper=mean("wrapper")
+        "one cold dispatch, geometric mean", mean("ours"), mean("baseline"), 1.1, wrapper=mean("wrapper")
     )
     yield from each
 
 
 def _row(bench: Bench, name: str, source: Path, target: str) -> Row:
     sides = bench.by_hand(lambda _: [arguments(source, target, ALONE)])
-    samples = interleave(ROUNDS, sides | {"farm": lambda _: bench.cold(source, target)})
+    samples = interleave(ROUNDS, sides | {"farm": lambda _: bench.cold(source, target, pipeline="stock")})
     return Row(f"· {name}, {target}", samples["farm"], best(samples, "native"), wrapper=samples["wrapper"])
