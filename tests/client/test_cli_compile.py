@@ -139,7 +139,7 @@ def test_a_wrong_address_gives_status_3(cli):
 def test_explain_shows_the_part_of_the_key_that_differs(cli):
     def parts(*more):
         out = cli("compile", DISPATCH, "-t", "gfx942", "--explain", *more)[1]
-        return set(out.partition("cache key\n")[2].splitlines())
+        return {line for line in out.partition("cache key\n")[2].splitlines() if line.startswith(" ")}
 
     assert sorted(line.split()[0] for line in parts("--hint", "const0=..128") - parts()) == ["hints", "key"]
 

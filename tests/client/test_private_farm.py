@@ -103,7 +103,7 @@ def test_a_killed_child_is_started_again(user):
 def test_changed_code_replaces_the_farm(user):
     before, processes = user.compile(), user.processes()
     with (user.code / "hintfarm_pipelines" / "steps.py").open("a") as module:
-        module.write("# changed\n")
+        module.write("CHANGED = True\n")
     after = user.compile()
     assert not after["cached"]
     assert after["report"]["compiler"]["pipelineRevision"] != before["report"]["compiler"]["pipelineRevision"]

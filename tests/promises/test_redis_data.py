@@ -13,6 +13,7 @@ import hintfarm
 from hintfarm.v1.compile_pb2 import CompileResponse
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_store.backend import Backend
+from hintfarm_store.blob_store import Location
 from tests.promises.installs import TOKEN
 
 
@@ -33,7 +34,7 @@ def finished(release):
 
 def cached_results(redis, keys):
     async def look_up():
-        backend = Backend(redis.url, None)
+        backend = Backend(redis.url, None, Location(str(redis.folder / "blobs")))
         try:
             return await backend.results.look_up("serving", keys, inline_bytes=2**22)
         finally:
