@@ -10,15 +10,16 @@ from hintfarm._blobs import download
 from hintfarm._compare import Arms, CompareOptions, Sources, compare
 from hintfarm._connect import Settings, destination
 from hintfarm._grpc_aio import AsyncTransport
-from hintfarm._pins import pin
+from hintfarm._pins import find_results, pin
 from hintfarm._request import Mlir, Options, Request, Source
 from hintfarm._results import BatchItem, Response
 from hintfarm._session import OnProgress, Session
 from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compare_pb2 import Comparison
+from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.jobs_pb2 import ListJobsResponse
-from hintfarm_core.v1.pins_pb2 import PinSummary
+from hintfarm_core.v1.pins_pb2 import PinSummary, WantedResult
 from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse
 
 
@@ -122,10 +123,21 @@ class AsyncClient:
         await session.cancel_job(job, deadline)
 
     async def pin(
-        self, name: str, contents: Iterable[Digest | Mlir], *, deadline: float | None = None
+        self,
+        name: str,
+        contents: Iterable[Digest | Mlir],
+        *,
+        results: Iterable[TargetResult] = (),
+        deadline: float | None = None,
     ) -> None:
         session = await self._open()
-        await pin(session.call(deadline), name, contents)
+        await pin(session.call(deadline), name, contents, results)
+
+    async def find_results(
+        self, wanted: Sequence[WantedResult], *, deadline: float | None = None
+    ) -> list[TargetResult | None]:
+        session = await self._open()
+        return await find_results(session.call(deadline), wanted)
 
     async def unpin(self, name: str, *, deadline: float | None = None) -> None:
         session = await self._open()

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Self, Unpack
 from hintfarm._blobs import download
 from hintfarm._connect import Settings, destination
 from hintfarm._grpc import BlockingTransport
-from hintfarm._pins import pin
+from hintfarm._pins import find_results, pin
 from hintfarm._request import Mlir, Options, Request, Source
 from hintfarm._results import BatchItem, Response
 from hintfarm._session import OnProgress
 from hintfarm._transport import run_blocking
 from hintfarm_core.v1.blob_pb2 import Digest
+from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.jobs_pb2 import ListJobsResponse
-from hintfarm_core.v1.pins_pb2 import PinSummary
+from hintfarm_core.v1.pins_pb2 import PinSummary, WantedResult
 from hintfarm_core.v1.status_pb2 import GetCapabilitiesResponse, GetStatusResponse
 
 if TYPE_CHECKING:
@@ -133,9 +134,22 @@ class Client:
         """End a job of that list, for everyone who waits for it."""
         run_blocking(self._session.cancel_job(job, deadline))
 
-    def pin(self, name: str, contents: Iterable[Digest | Mlir], *, deadline: float | None = None) -> None:
-        """Have the farm keep artifacts under a name. A path or bytes are uploaded if need be."""
-        run_blocking(pin(self._session.call(deadline), name, contents))
+    def pin(
+        self,
+        name: str,
+        contents: Iterable[Digest | Mlir],
+        *,
+        results: Iterable[TargetResult] = (),
+        deadline: float | None = None,
+    ) -> None:
+        """Have the farm keep artifacts, and results for `find_results`. A path or bytes are uploaded."""
+        run_blocking(pin(self._session.call(deadline), name, contents, results))
+
+    def find_results(
+        self, wanted: Sequence[WantedResult], *, deadline: float | None = None
+    ) -> list[TargetResult | None]:
+        """Find pinned or cached results by their artifacts."""
+        return run_blocking(find_results(self._session.call(deadline), wanted))
 
     def unpin(self, name: str, *, deadline: float | None = None) -> None:
         run_blocking(self._session.unpin(name, deadline))

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from hintfarm_core.errors import RequestError
@@ -28,3 +29,8 @@ def check_pin_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][\w.+-]{0,127}", name, re.ASCII):
         raise RequestError(f"a pin's name has up to 128 letters, digits and ._+-, unlike {name[:140]!r}")
     return name
+
+
+def artifact_set(sha256s: Iterable[str]) -> str:
+    """Hash the digests of a result's artifacts, as `WantedResult.artifacts` describes."""
+    return hashlib.sha256("".join(sorted(set(sha256s))).encode()).hexdigest()

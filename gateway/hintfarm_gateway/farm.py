@@ -3,7 +3,7 @@
 import asyncio
 import random
 import re
-from collections.abc import AsyncGenerator, AsyncIterable
+from collections.abc import AsyncGenerator, AsyncIterable, Sequence
 from contextlib import aclosing
 from functools import partial
 
@@ -17,7 +17,7 @@ from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compile_pb2 import CompileRequest, CompileResponse
 from hintfarm_core.v1.farm_pb2 import WatchResponse
 from hintfarm_core.v1.jobs_pb2 import ListJobsResponse
-from hintfarm_core.v1.pins_pb2 import PinRequest, PinSummary
+from hintfarm_core.v1.pins_pb2 import PinRequest, PinSummary, WantedResult
 from hintfarm_core.v1.status_pb2 import (
     GetCapabilitiesResponse,
     GetStatusRequest,
@@ -38,6 +38,7 @@ from hintfarm_store.store import Store
 log = structlog.get_logger()
 
 PURGE_KEYS, PIN_BLOBS = 10_000, 1_000_000
+_WANTED_RESULTS = 10_000
 _JOBS, _JOBS_AT_MOST = 200, 5000
 
 
@@ -139,14 +140,17 @@ class Farm:
 
     async def pin(self, caller: Caller, parts: AsyncIterable[PinRequest]) -> list[Digest]:
         """Pin blobs, or return those that the farm lacks."""
-        name, digests = "", list[Digest]()
+        name, digests, results = "", list[Digest](), dict[str, Digest]()
         async for part in parts:
             name = name or check_pin_name(part.name)
             digests += map(check_digest, part.digests)
-            if len(digests) > PIN_BLOBS:
+            for artifacts, digest in part.results.items():
+                results[check_digest(Digest(sha256=artifacts)).sha256] = check_digest(digest)
+            if len(digests) + len(results) > PIN_BLOBS:
                 raise RequestError(f"a pin may have {PIN_BLOBS:,} blobs")
         read = partial(self._store.download, caller.tenant)
-        if not (missing := await self._store.pins.add(caller.tenant, check_pin_name(name), digests, read)):
+        missing = await self._store.pins.add(caller.tenant, check_pin_name(name), digests, results, read)
+        if not missing:
             log.info("pinned", tenant=caller.tenant, pin=name, blobs=len(digests))
         return missing
 
@@ -156,6 +160,11 @@ class Farm:
 
     async def pins(self, caller: Caller) -> list[PinSummary]:
         return await self._store.pins.summaries(caller.tenant)
+
+    async def find_results(self, caller: Caller, wanted: Sequence[WantedResult]) -> list[Digest]:
+        if len(wanted) > _WANTED_RESULTS:
+            raise RequestError(f"a call may ask for {_WANTED_RESULTS:,} results, not {len(wanted):,}")
+        return await self._store.find(caller.tenant, wanted)
 
     async def purge(self, caller: Caller, request: PurgeRequest) -> int:
         tenant = request.tenant or caller.tenant

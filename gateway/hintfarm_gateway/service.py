@@ -67,6 +67,7 @@ class Service:
             "Pin": grpc.stream_unary_rpc_method_handler(self._unary(self._pin)),
             "Unpin": grpc.unary_unary_rpc_method_handler(self._unary(self._unpin)),
             "ListPins": grpc.unary_unary_rpc_method_handler(self._unary(self._list_pins)),
+            "FindResults": grpc.unary_unary_rpc_method_handler(self._unary(self._find_results)),
         }
 
     def _unary(
@@ -195,6 +196,10 @@ class Service:
 
     async def _list_pins(self, caller: Caller, _data: bytes) -> bytes:
         return pins_pb2.ListPinsResponse(pins=await self._farm.pins(caller)).SerializeToString()
+
+    async def _find_results(self, caller: Caller, data: bytes) -> bytes:
+        results = await self._farm.find_results(caller, decode(pins_pb2.FindResultsRequest, data).wanted)
+        return pins_pb2.FindResultsResponse(results=results).SerializeToString()
 
     async def _purge(self, caller: Caller, data: bytes) -> bytes:
         results = await self._farm.purge(caller, decode(PurgeRequest, data))

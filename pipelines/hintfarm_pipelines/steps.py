@@ -18,6 +18,7 @@ from hintfarm_pipelines.iree.driver import Phase
 from hintfarm_pipelines.iree.flags import reproducer
 from hintfarm_pipelines.iree.weights import WEIGHT_FLAGS, restore_weights
 from hintfarm_pipelines.kernel.attempts import compile_kernel
+from hintfarm_pipelines.kernel.tuning import apply_tuning_spec
 from hintfarm_pipelines.program import dumps, failures
 from hintfarm_pipelines.program.assembly import assemble
 from hintfarm_pipelines.program.call_sites import note_call_sites
@@ -61,7 +62,7 @@ def may_share_process(task: Task, outcome: Outcome) -> bool:
     return (
         [each.kind for each in needs.steps] == [step_pb2.STEP_KIND_KERNEL]
         and needs.steps[0].options.flags == options.flags
-        and not options.HasField("tuning_spec")
+        and not needs.steps[0].options.HasField("tuning_spec")
         and sum(each.size for step in (task.step, needs.then) for each in step_inputs(step))
         < _SHARED_PROCESS_BYTES
     )
@@ -81,6 +82,7 @@ def _compile(task: Task, workspace: Workspace) -> Needs | TargetResult:
             kind=step_pb2.STEP_KIND_FRONT, options=step.options, inputs=step.inputs, label="front end"
         )
         front.options.intermediates = False
+        front.options.ClearField("tuning_spec")
         return Needs(steps=[front], then=_next(step, step_pb2.STEP_KIND_SPLIT, {}))
     source = read_source(step, workspace)
     return _stop_early(step, source) if stops_early else _to_kernels(step, source, {})
@@ -145,6 +147,8 @@ def _link(task: Task, workspace: Workspace) -> TargetResult:
 
 def _to_kernels(step: Step, source: Source, earlier: Mapping[str, Digest]) -> Needs:
     kernels = split(source, parse_target(step.target))
+    if step.options.HasField("tuning_spec"):
+        apply_tuning_spec(step, source.driver, source.workspace, kernels, source.plan)
     note_call_sites(source)
     dispatches = {f"{DISPATCH}{place}": each.inputs[DISPATCH] for place, each in enumerate(kernels)}
     then = _next(step, step_pb2.STEP_KIND_LINK, {**earlier, **save_source(source), **dispatches})

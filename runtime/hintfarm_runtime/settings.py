@@ -19,6 +19,12 @@ class RunSettings(NamedTuple):
     # Part of the name of the device to use.
     device: str = ""
     tolerance: float | None = None
+    # The arms are revisions of a source, so their signatures and their results may differ.
+    may_differ: bool = False
+    # An arm whose hints rule out the sizes runs at the next larger ones that they allow.
+    pads: bool = False
+    # The one function to run. Empty for all.
+    function: str = ""
 
 
 class Module(NamedTuple):

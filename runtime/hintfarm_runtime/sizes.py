@@ -29,6 +29,14 @@ def typical_sizes(function: Function, promises: Promises) -> Sizes:
     }
 
 
+def padded(sizes: Sizes, promises: Promises) -> Sizes:
+    """Raise each size to the next that keeps the hints."""
+    return {
+        each: _nearest(promises.at([each]).intersect(Interval(size)), size, each)
+        for each, size in sizes.items()
+    }
+
+
 class Edges:
     """Holds the least and the greatest values that the hints allow, and the steps between them."""
 

@@ -1,7 +1,8 @@
 """Keeps named sets of blobs from being collected. A pin lies in the blob store, so it outlives Redis."""
 
 import json
-from collections.abc import AsyncIterable, Callable, Sequence
+from collections.abc import AsyncIterable, Callable, Mapping, Sequence
+from typing import NamedTuple
 
 from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.pins_pb2 import PinSummary
@@ -10,6 +11,11 @@ from hintfarm_store.errors import BlobStoreError, MissingBlobError, PinError, Un
 from hintfarm_store.schema import tenant_name
 
 _MISSING_AT_MOST = 10_000
+
+
+class _Pin(NamedTuple):
+    blobs: list[str]
+    results: dict[str, Digest]
 
 
 class Pins:
@@ -23,12 +29,13 @@ class Pins:
         tenant: str,
         name: str,
         digests: Sequence[Digest],
+        results: Mapping[str, Digest],
         read: Callable[[Digest], AsyncIterable[bytes]],
     ) -> list[Digest]:
         """Pin blobs, after copying those that only Redis has. Or return those that are missing."""
         if obstacle := await self._store.obstacle():
             raise PinError(f"pins need a blob store that all share: {obstacle}")
-        blobs = {f"{each.sha256}-{each.size}": each for each in digests}
+        blobs = {_blob_name(each): each for each in (*digests, *results.values())}
         others = await self.pinned(without=_pin_name(tenant, name))
         pinned = others | {f"blobs/{tenant_name(tenant)}/{each}" for each in blobs}
         if (size := sum(map(_size, pinned))) > self._max_bytes:
@@ -46,7 +53,8 @@ class Pins:
         if not missing:
             # The copying may have taken longer than a blob is safe after its use.
             await self._store.note_use(tenant, blobs.values(), "artifacts")
-            pin = {"format_version": FORMAT_VERSION, "blobs": sorted(blobs)}
+            named = {artifacts: _blob_name(digest) for artifacts, digest in results.items()}
+            pin = {"format_version": FORMAT_VERSION, "blobs": sorted(blobs), "results": named}
             await self._objects.put(_pin_name(tenant, name), json.dumps(pin).encode())
         return missing[:_MISSING_AT_MOST]
 
@@ -58,20 +66,35 @@ class Pins:
     async def summaries(self, tenant: str) -> list[PinSummary]:
         summaries = []
         for pin in sorted(await self._objects.list(f"pins/{tenant_name(tenant)}")):
-            blobs, name = await self._read(pin.name), pin.name.rpartition("/")[2].removesuffix(".json")
+            blobs, name = (
+                (await self._read(pin.name)).blobs,
+                pin.name.rpartition("/")[2].removesuffix(".json"),
+            )
             summaries.append(PinSummary(name=name, blobs=len(blobs), size_bytes=sum(map(_size, blobs))))
         return summaries
 
     async def pinned(self, without: str = "") -> set[str]:
         """Return the object names of every tenant's pinned blobs."""
         pins = [pin.name for pin in await self._objects.list("pins") if pin.name != without]
-        return {f"blobs/{pin.split('/')[1]}/{blob}" for pin in pins for blob in await self._read(pin)}
+        return {f"blobs/{pin.split('/')[1]}/{blob}" for pin in pins for blob in (await self._read(pin)).blobs}
 
-    async def _read(self, name: str) -> list[str]:
+    async def results(self, tenant: str) -> dict[str, Digest]:
+        """Return the blobs that hold the tenant's pinned results, by their artifacts."""
+        pins = [
+            await self._read(each.name) for each in await self._objects.list(f"pins/{tenant_name(tenant)}")
+        ]
+        return {artifacts: digest for pin in pins for artifacts, digest in pin.results.items()}
+
+    async def _read(self, name: str) -> _Pin:
         if (data := await self._objects.get(name)) is None:
-            return []
+            return _Pin([], {})
         try:
-            return [str(each) for each in json.loads(data)["blobs"] if _size(each) >= 0]
+            fields = json.loads(data)
+            results = {
+                artifacts: Digest(sha256=blob.partition("-")[0], size=_size(blob))
+                for artifacts, blob in fields["results"].items()
+            }
+            return _Pin([str(each) for each in fields["blobs"] if _size(each) >= 0], results)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             # No collection may run while it is not known what a pin keeps.
             raise BlobStoreError("a pin in the blob store is damaged") from ValueError(f"{name}: {error}")
@@ -79,6 +102,10 @@ class Pins:
 
 def _pin_name(tenant: str, name: str) -> str:
     return f"pins/{tenant_name(tenant)}/{name}.json"
+
+
+def _blob_name(digest: Digest) -> str:
+    return f"{digest.sha256}-{digest.size}"
 
 
 def _size(blob: str) -> int:

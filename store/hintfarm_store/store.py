@@ -10,10 +10,11 @@ from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_INTERNAL, CompileResponse, TargetResult
 from hintfarm_core.v1.farm_pb2 import WatchResponse
 from hintfarm_core.v1.jobs_pb2 import ListJobsResponse
+from hintfarm_core.v1.pins_pb2 import WantedResult
 from hintfarm_core.v1.report_pb2 import Compiler
 from hintfarm_core.v1.status_pb2 import CacheStatus, CacheUsage, GetStatusResponse, WorkerStatus
 from hintfarm_core.v1.step_pb2 import Step
-from hintfarm_store import listing, submissions
+from hintfarm_store import finding, listing, submissions
 from hintfarm_store.backend import RETIRED, Backend
 from hintfarm_store.blob_store import Location
 from hintfarm_store.blobs import as_stream
@@ -167,6 +168,19 @@ class Store:
 
     async def get(self, tenant: str, digest: Digest) -> bytes:
         return b"".join([chunk async for chunk in self.download(tenant, digest)])
+
+    async def find(self, tenant: str, wanted: Sequence[WantedResult]) -> list[Digest]:
+        """Return for each a blob that holds its TargetResult, or an empty digest."""
+        pinned, found = await self.pins.results(tenant), []
+        others = [each for each in wanted if each.artifacts not in pinned]
+        keys = iter(await finding.cached_keys(self._backend, tenant, others) if others else ())
+        for each in wanted:
+            digest = pinned.get(each.artifacts)
+            hits = [] if digest else await self._results.look_up(tenant, next(keys))
+            if results := [hit.result for hit in hits if hit]:
+                digest = await self.put(tenant, finding.likeliest(each, results).SerializeToString())
+            found.append(digest or Digest())
+        return found
 
     async def compiler(self, version: str) -> Compiler:
         """Resolve a version such as `3.13`, `3.13.0` or the empty default to a compiler."""

@@ -10,7 +10,6 @@ from google.protobuf.json_format import Parse
 from iree import runtime
 
 import hintfarm
-import hintfarm_cli as _cli
 from hintfarm.v1 import compare_pb2
 from hintfarm.v1.compare_pb2 import RUN_OUTCOME_DISAGREES, RUN_OUTCOME_NOT_RUN, RUN_OUTCOME_TIMED
 from tests.support.farm import Farm
@@ -67,16 +66,6 @@ func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   return %y : tensor<4xf32>
 }
 """
-
-
-@pytest.fixture
-def command(farm, capsys):
-    def run(*words, server=farm.address):
-        status = _cli.run([*map(str, words), *(["--server", server] if server else ["--local"])])
-        printed = capsys.readouterr()
-        return status, printed.out + printed.err
-
-    return run
 
 
 @pytest.fixture
@@ -161,8 +150,11 @@ def test_advise_proposes_the_shapes_that_have_most_of_the_work(command, tmp_path
     seen = tmp_path / "shapes.txt"
     lines = ["# calls", *["32x256"] * 10, *["[[8, 256], [256, 128]]"] * 10, "main 1x256xf32"]
     seen.write_text("\r\n".join(lines), "utf-8-sig")
-    status, printed = command("advise", MATMUL, "-t", "gfx942", "--shapes", seen)
+    status, printed = command(
+        "advise", MATMUL, "-t", "gfx942", "--shapes", seen, "--no-run", "--max-tries", "1"
+    )
     assert (status, printed.splitlines()[0]) == (0, "--prefer dim0=32 --prefer dim0=8")
+    assert printed.endswith("--prefer dim0=32 --prefer dim0=8\n") and "Nothing was measured" in printed
     seen.write_text("32x256\n32x255\n")
     status, printed = command("advise", MATMUL, "-t", "gfx942", "--shapes", seen)
     assert (status, "line 2 of the shapes" in printed, "?x256" in printed) == (2, True, True)
@@ -215,6 +207,19 @@ def test_the_advised_divisor_is_the_weakest_that_reaches_the_matrix_cores(comman
     text = command("advise", MATMUL, "-t", "gfx942", "--pipeline", "nofastpaths")[1]
     assert f"--hint {hint}\n    moves 1 matmul onto the matrix cores" in text
     assert "A hint is a promise" in text
+    # The last line can be pasted, and gains what was said.
+    arms = (
+        "--arm",
+        "",
+        "--arm",
+        text.splitlines()[-1].replace("--hint ", "hint=").replace("--prefer ", "prefer="),
+    )
+    printed = command(
+        "compare", MATMUL, "-t", "gfx942", "--pipeline", "nofastpaths", *arms, "--run-at", "dim0=32", "--json"
+    )[1]
+    (cost,) = Parse(printed, compare_pb2.Comparison()).costs
+    assert cost.percent < -3
+    assert f"the gfx942 emulator: {-cost.percent / 100:.0%} fewer instructions" in text
 
 
 @pytest.mark.skipif(

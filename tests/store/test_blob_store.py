@@ -134,7 +134,7 @@ async def test_an_input_is_collected_after_an_hour_and_an_artifact_after_its_day
 async def test_pinned_blobs_outlive_collections_purges_and_redis(rig):
     async def pin(name, *blobs):
         read = functools.partial(rig.store.download, TENANT)
-        return await rig.store.pins.add(TENANT, name, list(map(digest_of, blobs)), read)
+        return await rig.store.pins.add(TENANT, name, list(map(digest_of, blobs)), {}, read)
 
     large = noise(LARGE)
     await rig.cache("source", b"small", large, noise(LARGE, 1))

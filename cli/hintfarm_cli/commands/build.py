@@ -17,9 +17,11 @@ from hintfarm_cli.commands.options import (
 from hintfarm_cli.exit_status import FAILED
 from hintfarm_cli.text import pluralize
 from hintfarm_core.content import check_pin_name
+from hintfarm_core.targets import parse_target
 
 if TYPE_CHECKING:
     from hintfarm._build.compiler import ManifestCompiler
+    from hintfarm._build.warning_policy import WarningPolicy
 
 
 @click.command()
@@ -42,6 +44,16 @@ if TYPE_CHECKING:
 @click.option(
     "--pin", metavar="NAME", help="Have the farm keep the artifacts under this name, if all compiled."
 )
+@click.option(
+    "--only", multiple=True, metavar="GLOB", help="Only the outputs in or below such folders. Repeatable."
+)
+@click.option("-t", "--target", "targets", multiple=True, metavar="TARGET", help="Only this one. Repeatable.")
+@click.option(
+    "--fail-on", multiple=True, metavar="CODE", help="Fail on a warning such as spill, or on all. Repeatable."
+)
+@click.option(
+    "--accept", multiple=True, metavar="CODE[:OUTPUT[:KERNEL]]", help="A known warning. Repeatable."
+)
 @cache_option
 @json_option
 @farm_options
@@ -52,6 +64,10 @@ def command(
     check_lock: bool,
     only_list: bool,
     pin: str | None,
+    only: tuple[str, ...],
+    targets: tuple[str, ...],
+    fail_on: tuple[str, ...],
+    accept: tuple[str, ...],
     cache: bool,
     as_json: bool,
     farm: FarmChoice,
@@ -70,13 +86,18 @@ def command(
     """
     from hintfarm._build.entries import LOCK_FILE
     from hintfarm._build.manifest import read_manifest
+    from hintfarm._build.warning_policy import WarningPolicy, parse_acceptance, parse_code
 
     if check + check_lock + only_list > 1 or (only_list and as_json):
         raise click.UsageError("Give only one of --check, --check-lock and --list; --list has no --json.")
     if pin is not None and (check_lock or only_list or farm.local):
         raise click.UsageError("--pin needs a farm and the outputs, so not --local, --check-lock or --list.")
+    if pin is not None and (only or targets):
+        raise click.UsageError("--pin keeps a whole build, so it takes neither --only nor --target.")
+    codes = frozenset(parse_code(code) for each in fail_on for code in each.split(","))
+    policy = WarningPolicy(codes, tuple(map(parse_acceptance, accept)))
     pin = None if pin is None else check_pin_name(pin)
-    work = read_manifest(manifest, output)
+    work = read_manifest(manifest, output).part(only, [parse_target(each).name for each in targets])
     if only_list:
         for folder in work.folders():
             click.echo(folder)
@@ -90,25 +111,30 @@ def command(
 
     with farm.client() if pin else farm.service() as client:
         compiler = ManifestCompiler(client, work, cache=cache)
-        status = _run(compiler, output, check or check_lock, not check_lock, as_json)
+        status = _run(compiler, output, check or check_lock, not check_lock, as_json, policy)
         if pin and not status:
             assert isinstance(client, Client)
             click.echo(f"pinned {pluralize(pin_build(client, output, pin), 'file')} as {pin}", err=as_json)
         return status
 
 
-def _run(compiler: "ManifestCompiler", root: Path, check: bool, files: bool, as_json: bool) -> int:
+def _run(
+    compiler: "ManifestCompiler", root: Path, check: bool, files: bool, as_json: bool, policy: "WarningPolicy"
+) -> int:
     from hintfarm._build import run
     from hintfarm._build.outputs import Output, Status
     from hintfarm_cli.terminal.build_json import JsonOutput
     from hintfarm_cli.terminal.build_progress import BuildProgress
+    from hintfarm_cli.terminal.build_warnings import FAILS, BuildWarnings
 
     display = BuildProgress(compiler.manifest.output_count)
+    warnings = BuildWarnings(compiler.manifest, policy)
     with tempfile.SpooledTemporaryFile(2**18, "w+") as spool:
         json_output = JsonOutput(spool)
 
         def on_output(output: Output) -> None:
             display.add(output)
+            warnings.add(output)
             if as_json:
                 json_output.add(output)
 
@@ -124,8 +150,12 @@ def _run(compiler: "ManifestCompiler", root: Path, check: bool, files: bool, as_
                     f"\nstopped at {display.done:,}/{display.total:,}; build again for the rest", err=True
                 )
             raise
-        click.echo(display.summary(), err=as_json)
+        findings = warnings.finish()
+        for line in warnings.lines():
+            click.echo(line, err=True)
+        click.echo(display.summary() + warnings.tally(), err=as_json)
         if as_json:
-            json_output.print(display.counts)
+            json_output.print(display.counts, findings)
     failing = (Status.FAILED, Status.DIFFERS, Status.REMOVED) if check else (Status.FAILED,)
-    return FAILED if any(display.counts[status] for status in failing) else 0
+    has_failed = any(display.counts[status] for status in failing)
+    return FAILED if has_failed or any(each.verdict == FAILS for each in findings) else 0

@@ -1,25 +1,21 @@
-"""`hintfarm compare` compiles sources under several arms and shows the differences."""
+"""`hintfarm compare` shows how kernels differ between arms or revisions."""
 
-import itertools
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from hintfarm._files import to_json, write_atomically
 from hintfarm._models.names import Names
 from hintfarm_cli.commands import options, run_options
-from hintfarm_cli.comparison.sources import Sources
 from hintfarm_cli.exit_status import FAILED
 from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.compare_pb2 import CompareRequest, Comparison
 from hintfarm_core.v1.compile_pb2 import CompileOptions
-from hintfarm_runtime.job import FEWEST_ROUNDS, RunSettings, run_source
-
-if TYPE_CHECKING:
-    from hintfarm._interface import CompileService
+from hintfarm_runtime.settings import FEWEST_ROUNDS
 
 _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 _STDOUT = Path("-")
@@ -30,7 +26,7 @@ def _axis(*names: str, metavar: str, help: str) -> Callable[..., Any]:
 
 
 @click.command("compare")
-@click.argument("files", nargs=-1, required=True, type=options.FILE)
+@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @_axis("-t", "--target", "targets", metavar="TARGET", help="A GPU. A manifest needs none.")
 @_axis("--pipeline", "pipelines", metavar="NAME", help="ranges, nofastpaths, stock or nohints.")
 @_axis("--compiler-version", "compiler_versions", metavar="VERSION", help="An IREE release, such as 3.13.")
@@ -47,7 +43,7 @@ def _axis(*names: str, metavar: str, help: str) -> Callable[..., Any]:
     "--fail-on",
     multiple=True,
     metavar="GATE",
-    help="A gate, such as spills, occupancy, vgprs=5%, geomean:code_size=1% or lost-hint. Repeatable.",
+    help="A gate, such as cost=2%, spills, vgprs=5%, geomean:code_size=1% or lost-hint. Repeatable.",
 )
 @click.option(
     "--min-instructions",
@@ -79,42 +75,25 @@ def _axis(*names: str, metavar: str, help: str) -> Callable[..., Any]:
 @options.cache_option
 @options.farm_options
 def command(farm: options.FarmChoice, everything: bool, as_json: bool, **given: Any) -> int:
-    """Compile FILES, or a build manifest's entries, under two or more arms, and show the differences.
+    """Show how the kernels of FILES differ between arms, or between two revisions.
 
     Every combination of the repeated options is an arm, and the first is the baseline. --hint, --prefer and
-    --flag apply to every arm. The exit status is 1 after a failed compile, a gate violation or a wrong
-    result.
+    --flag apply to every arm. A build manifest stands for its entries.
+
+    With no option repeated, FILES are an old and a new revision. Each is a source, a manifest, an output
+    folder or a lock file.
+
+    The exit status is 1 after a failed compile, a gate violation or a wrong result.
     """
     from rich.console import Console
 
-    from hintfarm_cli.comparison.artifacts import assembly_listings
     from hintfarm_cli.comparison.render import html, markdown, spreadsheet, terminal, view
 
     paths = _output_paths(given, as_json)
-    sources = Sources(given["files"])
-    settings = _run_settings(given, sources)
-    with_listings = "html" in paths and given["assembly"]
     try:
-        request = _request(given, sources, with_listings)
+        comparison, listings = _compare(farm, given, with_listings="html" in paths and given["assembly"])
     except UnicodeError as error:
         raise RequestError(f"an option is not valid text: {error}") from error
-    with farm.service() as client:
-        with _progress("compiling", len(request.sources)) as advance:
-            comparison = client.compare(
-                list(request.sources),
-                list(request.arms),
-                fail_on=request.fail_on,
-                min_instructions=request.min_instructions,
-                timeout=request.timeout_seconds,
-                cache=not request.skip_cache,
-                on_progress=advance,
-            )
-        for row in comparison.results:
-            if row.HasField("failure") and (model := sources.models.get(sources.files[row.source])):
-                model.name_operator(row.failure)
-        listings = assembly_listings(client, comparison) if with_listings else {}
-        if settings:
-            _add_runs(client, request, comparison, sources, settings)
     if as_json:
         click.echo(to_json(comparison), nl=False)
     elif _STDOUT not in paths.values():
@@ -143,63 +122,46 @@ def _output_paths(given: dict[str, Any], as_json: bool) -> dict[str, Path]:
     return paths
 
 
-def _request(given: dict[str, Any], sources: Sources, intermediates: bool) -> CompareRequest:
+def _compare(
+    farm: options.FarmChoice, given: dict[str, Any], with_listings: bool
+) -> tuple[Comparison, dict[str, bytes]]:
+    from hintfarm_cli.comparison import workflow
     from hintfarm_cli.comparison.arms import Axes, expand
-    from hintfarm_core.comparison.builder import Builder
+    from hintfarm_cli.comparison.revisions import is_built
+    from hintfarm_cli.comparison.sources import Sources
+    from hintfarm_core.comparison.gates import COST, parse_gates
 
+    files, axes = given["files"], Axes._make(given[field] for field in Axes._fields)
+    are_revisions = len(files) == 2 and all(len(each) < 2 for each in axes)
+    if any(map(is_built, files)) and not are_revisions:
+        raise RequestError(
+            "an output folder or a lock file is compared with one other, under no repeated option"
+        )
     common = CompileOptions(
-        hints=given["hints"],
-        prefer=given["prefer"],
-        flags=given["flags"],
-        no_guards=not given["guards"],
-        intermediates=intermediates,
+        hints=given["hints"], prefer=given["prefer"], flags=given["flags"], no_guards=not given["guards"]
     )
-    names = Names(each.function for each in sources.models.values())
+    if all(map(is_built, files)) and (any(axes) or common.ByteSize()):
+        raise RequestError(
+            "both revisions are built already, so they take no target, hint or other such option"
+        )
+    common.intermediates = with_listings
+    groups = [[each] for each in files] if are_revisions else [files]
+    sources = [Sources([each for each in group if not is_built(each)]) for group in groups]
+    models = [model for each in sources for model in each.models.values()]
+    gates = parse_gates([gate for each in given["fail_on"] for gate in each.split(",")])
+    cost_gates = [gate for gate in gates if gate.metric == COST]
+    settings = None
+    if given["run"] or given["run_at"] or cost_gates:
+        settings = run_options.take_settings(given, models)
+    elif any(given[name] not in (None, ()) for name in run_options.NAMES):
+        raise RequestError("--parameters, --device, --rounds and --tolerance need --run")
     request = CompareRequest(
-        arms=expand(Axes._make(given[field] for field in Axes._fields), common, names),
-        fail_on=[gate for gates in given["fail_on"] for gate in gates.split(",")],
+        arms=expand(axes, common, Names(each.function for each in models), fewest=1 if are_revisions else 2),
+        fail_on=[gate.text for gate in gates if gate not in cost_gates],
         min_instructions=given["min_instructions"],
         skip_cache=not given["cache"],
     )
-    sources.add_to(request)
-    request.timeout_seconds = given["timeout"] or request.timeout_seconds
-    Builder(request)  # Refuses a wrong arm or gate before a farm is started for it.
-    return request
-
-
-def _run_settings(given: dict[str, Any], sources: Sources) -> RunSettings | None:
-    if given["run"]:
-        return run_options.take_settings(given, sources.models.values())
-    if any(given[name] not in (None, ()) for name in run_options.NAMES):
-        raise RequestError("--run-at, --parameters, --device, --rounds and --tolerance need --run")
-    return None
-
-
-def _add_runs(
-    client: "CompileService",
-    request: CompareRequest,
-    comparison: Comparison,
-    sources: Sources,
-    settings: RunSettings,
-) -> None:
-    """Run one source at a time, so that no compile competes with a timed run for the CPU."""
-    from hintfarm_cli.comparison.artifacts import full_results
-
-    with _progress("running", len(request.sources)) as advance:
-        for source, rows in itertools.groupby(comparison.results, lambda row: row.source):
-            file = sources.files[source]
-            own = settings._replace(parameters=settings.parameters or [("", file)] * (file in sources.models))
-            comparison.runs.extend(run_source(source, full_results(client, request, list(rows)), own))
-            advance(source + 1, len(request.sources))
-
-
-@contextmanager
-def _progress(verb: str, total: int) -> Iterator[Callable[[int, int], object]]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task(verb, total=total)
-        yield lambda done, _: progress.update(task, completed=done)
+    with ExitStack() as stack:
+        connect = cache(lambda: stack.enter_context(farm.service()))
+        job = workflow.Job(request, connect, settings, cost_gates, given["timeout"], with_listings)
+        return job.compare_revisions(files, sources) if are_revisions else job.compare_arms(sources[0])

@@ -32,12 +32,19 @@ def device_options(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def take_settings(given: dict[str, Any], models: Iterable[ImportedModel]) -> RunSettings:
+def missing_runtime() -> str:
+    """Say why no module can be run here, if that is so."""
+    if importlib.util.find_spec("iree") and importlib.util.find_spec("iree.runtime"):
+        return ""
+    return "to run a module needs iree-base-runtime, which the `run` extra installs: hintfarm[run]"
+
+
+def take_settings(
+    given: dict[str, Any], models: Iterable[ImportedModel], *, check_runtime: bool = True
+) -> RunSettings:
     """Remove these options from a command's values, and return the settings that they stand for."""
-    if not (importlib.util.find_spec("iree") and importlib.util.find_spec("iree.runtime")):
-        raise RequestError(
-            "to run a module needs iree-base-runtime, which the `run` extra installs: hintfarm[run]"
-        )
+    if check_runtime and (cause := missing_runtime()):
+        raise RequestError(cause)
     at, parameters, *others = (given.pop(name, None) for name in NAMES)
     chosen = {name: value for name, value in zip(NAMES[2:], others, strict=True) if value is not None}
     at = Names(each.function for each in models).hints(at)

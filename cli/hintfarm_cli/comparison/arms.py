@@ -33,9 +33,9 @@ class Axes(NamedTuple):
     tuning_specs: Sequence[str] = ()
 
 
-def expand(axes: Axes, common: CompileOptions, names: Names | None = None) -> list[Arm]:
+def expand(axes: Axes, common: CompileOptions, names: Names | None = None, fewest: int = 2) -> list[Arm]:
     """Return the arms, validated and named."""
-    combinations = _combinations(axes)
+    combinations = _combinations(axes, fewest)
     specs = {
         path: Path(path).read_bytes()
         for items in combinations
@@ -51,7 +51,7 @@ def expand(axes: Axes, common: CompileOptions, names: Names | None = None) -> li
     return arms
 
 
-def _combinations(axes: Axes) -> list[list[_Item]]:
+def _combinations(axes: Axes, fewest: int) -> list[list[_Item]]:
     choices: list[list[list[_Item]]] = [
         [[("target", target)] for target in axes.targets],
         [[("pipeline", pipeline)] for pipeline in axes.pipelines],
@@ -64,10 +64,10 @@ def _combinations(axes: Axes) -> list[list[_Item]]:
         [list(_parse_arm(text)) for text in axes.explicit],
     ]
     found = list(itertools.islice(itertools.product(*filter(None, choices)), MAX_ARMS + 1))
-    if len(found) < 2:
+    if len(found) < fewest:
         raise RequestError(
             "a comparison needs two arms: repeat -t, --pipeline, --compiler-version, --hint-set, "
-            "--prefer-set, --flag-set, --tuning-spec or --arm"
+            "--prefer-set, --flag-set, --tuning-spec or --arm; or else give two revisions"
         )
     if len(found) > MAX_ARMS:
         raise RequestError(f"every combination of repeated options is an arm, and the limit is {MAX_ARMS}")

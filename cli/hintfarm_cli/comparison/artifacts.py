@@ -1,6 +1,6 @@
 """Fetches the artifacts of a comparison, which the Compare RPC names only by digest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 
 from hintfarm._interface import CompileService
@@ -8,18 +8,19 @@ from hintfarm._request import Request, option_keywords
 from hintfarm._results import Result
 from hintfarm_core.comparison.plan import compile_requests
 from hintfarm_core.errors import NotFoundError
+from hintfarm_core.v1.blob_pb2 import Digest
 from hintfarm_core.v1.compare_pb2 import ArmResult, CompareRequest, Comparison
 from hintfarm_core.v1.compile_pb2 import CompileRequest
 
 
-def assembly_listings(client: CompileService, comparison: Comparison) -> dict[str, bytes]:
+def assembly_listings(read: Callable[[Digest], bytes], comparison: Comparison) -> dict[str, bytes]:
     """Return each kernel's assembly by SHA-256. An evicted listing is left out, and the page says so."""
     sides = [side for pair in comparison.pairs for side in (pair.baseline, pair.kernel)]
     digests = {side.assembly.sha256: side.assembly for side in sides if side.HasField("assembly")}
     listings = {}
     for sha256, digest in digests.items():
         with suppress(NotFoundError):
-            listings[sha256] = client.download(digest)
+            listings[sha256] = read(digest)
     return listings
 
 
@@ -30,7 +31,7 @@ def full_results(
     results: list[Result | None] = [None] * len(rows)
     wanted = [index for index, row in enumerate(rows) if not row.HasField("failure")]
     entries = compile_requests(request, request.sources[rows[0].source])
-    with closing(client.compile_batch(_as_request(entries[rows[index].arm]) for index in wanted)) as items:
+    with closing(client.compile_batch(as_request(entries[rows[index].arm]) for index in wanted)) as items:
         for item in items:
             if item.error:
                 raise item.error
@@ -39,8 +40,9 @@ def full_results(
     return results
 
 
-def _as_request(message: CompileRequest) -> Request:
+def as_request(message: CompileRequest, *, cache: bool = True, download: bool = True) -> Request:
     """Convert a message whose content is inline."""
     keywords = option_keywords(message.options)
     keywords |= {"tuning_spec": message.options.tuning_spec.data or None, "timeout": message.timeout_seconds}
+    keywords |= {"cache": cache, "download": download}
     return Request(message.source.data, message.targets, **keywords)

@@ -18,7 +18,7 @@ _FUNCTION = re.compile(r"\s*@?([^\W\d][\w.$]*)\s*:?")
 # As Python, JSON or `iree-run-module` write them: (1, 32), [1, 32], 1x32 or 1x32xi64.
 _SHAPE = re.compile(r"[\[(]([\d\s,]*)[\])]|(\d+(?:[xX×]\d+)*)(?:x[a-z]\w*)?")  # noqa: RUF001
 _SEPARATORS = re.compile(r"""[\s,;\[\]()"']*""")
-_Sizes = tuple[tuple[Input, int], ...]
+Sizes = tuple[tuple[Input, int], ...]
 
 
 class Proposal(NamedTuple):
@@ -28,10 +28,10 @@ class Proposal(NamedTuple):
     share: float
 
 
-def propose(text: str, report: Report) -> list[Proposal]:
-    """`text` has a line for each call. The proposals with the most work come first."""
-    functions = {each.name: each for each in report.functions if not each.name.endswith("$async")}
-    calls, promises = Counter[_Sizes](), Promises([report])
+def read_calls(text: str, report: Report) -> Counter[Sizes]:
+    """Count the calls of each shape. `text` has a line for each call."""
+    functions = _functions(report)
+    calls, promises = Counter[Sizes](), Promises([report])
     lines = [each.partition("#")[0].strip() for each in text.splitlines()]
     for line, count in Counter(filter(None, lines)).items():
         try:
@@ -42,10 +42,15 @@ def propose(text: str, report: Report) -> list[Proposal]:
             ) from None
     if not calls:
         raise RequestError("the file of shapes has no shape; give a line for each call, such as 1x32")
-    work = Counter({sizes: count * _work(sizes, functions) for sizes, count in calls.items()})
+    return calls
+
+
+def propose(calls: Counter[Sizes], report: Report) -> list[Proposal]:
+    """The proposals with the most work come first."""
+    work = Counter({sizes: count * work_of(sizes, report) for sizes, count in calls.items()})
     return [
         Proposal(
-            spell_sizes(dict(sizes), dict(sizes), with_function=len(functions) > 1),
+            spell_sizes(dict(sizes), dict(sizes), with_function=len(_functions(report)) > 1),
             calls[sizes],
             amount / work.total(),
         )
@@ -54,7 +59,11 @@ def propose(text: str, report: Report) -> list[Proposal]:
     ]
 
 
-def _read_call(line: str, functions: dict[str, Function], promises: Promises) -> _Sizes:
+def _functions(report: Report) -> dict[str, Function]:
+    return {each.name: each for each in report.functions if not each.name.endswith("$async")}
+
+
+def _read_call(line: str, functions: dict[str, Function], promises: Promises) -> Sizes:
     named = _FUNCTION.match(line)
     name = named[1] if named else next(iter(functions), "") if len(functions) == 1 else ""
     if name not in functions:
@@ -97,8 +106,8 @@ def _dynamic_sizes(function: Function, shapes: Sequence[list[int]]) -> Iterator[
     return ((each, given[each.argument][each.dimension or 0]) for each in dimensions)
 
 
-def _work(sizes: _Sizes, functions: dict[str, Function]) -> int:
-    known, function = dict(sizes), functions[sizes[0][0].function]
+def work_of(sizes: Sizes, report: Report) -> int:
+    known, function = dict(sizes), _functions(report)[sizes[0][0].function]
     return max(
         math.prod(
             known.get(Input(function.name, place, axis), size)

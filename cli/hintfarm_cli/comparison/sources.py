@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from hintfarm._build.entries import Manifest
 from hintfarm._build.manifest import read_manifest
@@ -29,22 +29,24 @@ class Sources:
         # For each source that has been added to a request.
         self.files: list[Path] = []
 
-    def add_to(self, request: CompareRequest) -> None:
-        """Add them to a request that has its arms."""
+    def add_to(self, request: CompareRequest, *, as_outputs: bool = False) -> None:
+        """Add them to a request that has its arms. `as_outputs` names them as a build names its folders."""
         names = Counter(path.name for path in self._paths)
         own_targets = not all(arm.target for arm in request.arms)
         for path in self._paths:
             if path in self._manifests:
-                self._add_manifest(request, path, own_targets)
+                self._add_manifest(request, path, own_targets, as_outputs)
             elif own_targets:
                 raise RequestError(f"name a target with -t: only a manifest has its own, and {path} is none")
             else:
                 name = os.fsencode(path.name if names[path.name] == 1 else path).decode(errors="replace")
+                name = f"{PurePath(name).stem}/{request.arms[0].target}" if as_outputs else name
                 request.sources.add(name=name, content=self._read(path))
 
-    def _add_manifest(self, request: CompareRequest, path: Path, own_targets: bool) -> None:
+    def _add_manifest(self, request: CompareRequest, path: Path, own_targets: bool, as_outputs: bool) -> None:
         manifest = self._manifests[path]
-        for source in self._entries(manifest, own_targets):
+        for source in self._entries(manifest, own_targets, as_outputs):
+            source.name += f"/{request.arms[0].target}" * (as_outputs and not own_targets)
             if len(request.sources) == MAX_SOURCES:
                 raise RequestError(f"{path}: a comparison takes at most {MAX_SOURCES:,} sources")
             request.sources.append(source)
@@ -53,8 +55,9 @@ class Sources:
             request.timeout_seconds, *(build.timeout_seconds for build in manifest.builds)
         )
 
-    def _entries(self, manifest: Manifest, own_targets: bool) -> Iterator[CompareSource]:
-        several = own_targets and len({target for build in manifest.builds for target in build.targets}) > 1
+    def _entries(self, manifest: Manifest, own_targets: bool, as_outputs: bool) -> Iterator[CompareSource]:
+        targets = {target for build in manifest.builds for target in build.targets}
+        several = own_targets and (as_outputs or len(targets) > 1)
         for entry in manifest.entries():
             for target in entry.targets if own_targets else [""]:
                 source = CompareSource(

@@ -3,12 +3,13 @@
 import json
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import IO, Any
 
 from google.protobuf.json_format import MessageToDict
 
 from hintfarm._build.outputs import Output, Status
+from hintfarm_cli.terminal.build_warnings import Finding
 
 FORMAT_VERSION = 1
 _SUMMARY_KEYS = {status: "upToDate" if status == Status.UP_TO_DATE else status.value for status in Status}
@@ -25,12 +26,12 @@ class JsonOutput:
         self._spool.write(f"{self._separator}\n{json.dumps(_fields(output))}")
         self._separator = ","
 
-    def print(self, counts: Mapping[Status, int]) -> None:
+    def print(self, counts: Mapping[Status, int], warnings: Sequence[Finding]) -> None:
         summary = json.dumps({key: counts.get(status, 0) for status, key in _SUMMARY_KEYS.items()})
         sys.stdout.write(f'{{"formatVersion": {FORMAT_VERSION}, "summary": {summary}, "results": [')
         self._spool.seek(0)
         shutil.copyfileobj(self._spool, sys.stdout)
-        sys.stdout.write("\n]}\n")
+        sys.stdout.write(f'\n], "warnings": {json.dumps([each._asdict() for each in warnings])}}}\n')
 
 
 def _fields(output: Output) -> dict[str, Any]:

@@ -60,6 +60,7 @@ class Journal:
     def put(self, record: Record) -> None:
         self._database.execute("REPLACE INTO outputs VALUES (?, ?, 1)", (record.folder, json.dumps(record)))
 
-    def records(self, *, wanted: bool) -> Iterator[Record]:
-        query = "SELECT record FROM outputs WHERE wanted = ? ORDER BY folder"
+    def records(self, *, wanted: bool | None) -> Iterator[Record]:
+        """Yield the records in order. With None, all of them."""
+        query = "SELECT record FROM outputs WHERE wanted = coalesce(?, wanted) ORDER BY folder"
         return (Record(*json.loads(text)) for [text] in self._database.execute(query, (wanted,)))

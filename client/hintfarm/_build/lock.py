@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hintfarm._build.entries import Entry, check_name
+from hintfarm._models.weights import WEIGHTS_FILE
 from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.compile_pb2 import FailureKind, TargetResult
 from hintfarm_core.v1.report_pb2 import Compiler
@@ -46,6 +47,11 @@ class Record(NamedTuple):
     @property
     def folder(self) -> str:
         return f"{self.name}/{self.target}"
+
+    @property
+    def farm_artifacts(self) -> dict[str, str]:
+        """Return the artifacts without a model's weights, which never go to a farm."""
+        return {name: sha256 for name, sha256 in self.artifacts.items() if name != WEIGHTS_FILE}
 
     def inputs(self) -> "Record":
         return self._replace(failure="", kernels=[], artifacts={})
@@ -99,7 +105,7 @@ def _toml(value: object) -> str:
     return _JSON.encode(value).replace("\x7f", "\\u007f")
 
 
-def read_lock(path: Path) -> Iterator[Record]:
+def read_lock(path: Path, advice: str = "delete it to build afresh") -> Iterator[Record]:
     try:
         with path.open(encoding="utf-8-sig") as lines:
             tables = _tables(lines)
@@ -108,7 +114,7 @@ def read_lock(path: Path) -> Iterator[Record]:
             yield from map(_record, tables)
     except (ValueError, RecursionError) as error:
         raise RequestError(
-            f"{path} is damaged or comes from a newer hintfarm ({error}); delete it to build afresh"
+            f"{path} is damaged or comes from a newer hintfarm ({error}); {advice}"
         ) from error
 
 

@@ -9,6 +9,7 @@ from hintfarm._build.document import Document, choose, expect
 from hintfarm._build.entries import Build, Manifest, check_name
 from hintfarm._build.line_index import KeyPath
 from hintfarm._build.sources import Source, match, readable_size
+from hintfarm._build.warning_policy import WarningPolicy, parse_acceptance, parse_code
 from hintfarm._models.names import without_names
 from hintfarm._models.sources import SUFFIXES
 from hintfarm_core import limits
@@ -26,7 +27,7 @@ OUTPUTS = 1_000_000
 _TOP_KEYS = ("format_version", "defaults", "hint_sets", "flag_sets", "build")
 _DEFAULT_KEYS = (
     *("targets", "hints", "hint_sets", "prefer", "flags", "flag_sets", "pipeline", "tuning_spec"),
-    *("compiler_version", "guards", "intermediates", "timeout"),
+    *("compiler_version", "guards", "intermediates", "timeout", "fail_on", "accept"),
 )
 _BUILD_KEYS = ("name", "sources", "exclude", *_DEFAULT_KEYS)
 T = TypeVar("T")
@@ -132,6 +133,9 @@ class _Table:
             targets=self._targets(),
             tuning_spec=spec,
             timeout_seconds=self._one("timeout", _seconds, 0.0),
+            warnings=WarningPolicy(
+                frozenset(self._each("fail_on", parse_code)), tuple(self._each("accept", parse_acceptance))
+            ),
         )
 
     def _key_path(self, key: str) -> KeyPath:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hintfarm._build.lock import Record
 from hintfarm_core.v1.compile_pb2 import TargetResult
+from hintfarm_core.v1.report_pb2 import Report
 
 
 class Status(StrEnum):
@@ -28,3 +29,5 @@ class Output(NamedTuple):
     source: Path | None = None
     result: TargetResult | None = None
     differences: Sequence[str] = ()
+    # Set for an output that has compiled, now or earlier.
+    report: Report | None = None

@@ -12,6 +12,9 @@ from hintfarm._build.entries import LOCK_FILE
 from hintfarm._build.journal import JOURNAL_FILE, Journal
 from hintfarm._build.lock import Record, read_lock
 from hintfarm._build.outputs import Output, Status
+from hintfarm._files import REPORT
+from hintfarm._saved import read_report
+from hintfarm_core.errors import RequestError
 
 OnOutput = Callable[[Output], None]
 
@@ -22,7 +25,7 @@ def build(compiler: ManifestCompiler, root: Path, on_output: OnOutput) -> None:
     with _journal(root / JOURNAL_FILE) as journal:
         journal.start(_locked(root), compiler.manifest.folders())
         # Remove first: if the file system ignores case, a stale folder may be the same as a wanted one.
-        for record in journal.records(wanted=False):
+        for record in _stale(compiler, journal):
             folder.remove(root, record)
             on_output(Output(Status.REMOVED, record))
 
@@ -32,7 +35,11 @@ def build(compiler: ManifestCompiler, root: Path, on_output: OnOutput) -> None:
                 return True
             if any(folder.mismatches(root, earlier)):
                 return True
-            on_output(Output(Status.UP_TO_DATE, earlier))
+            try:
+                report = read_report(root / earlier.folder / REPORT)
+            except RequestError:
+                return True
+            on_output(Output(Status.UP_TO_DATE, earlier, report=report))
             return False
 
         with closing(compiler.results(needed, download=True)) as results:
@@ -40,8 +47,9 @@ def build(compiler: ManifestCompiler, root: Path, on_output: OnOutput) -> None:
                 folder.save(root, record, result)
                 journal.put(record)
                 status = Status.CACHED if result.cached else Status.COMPILED
-                on_output(Output(status if result.ok else Status.FAILED, record, source, result.proto))
-        folder.write_lock(root, journal.records(wanted=True))
+                status = status if result.ok else Status.FAILED
+                on_output(Output(status, record, source, result.proto, report=result.report))
+        folder.write_lock(root, journal.records(wanted=None if compiler.manifest.is_part else True))
     (root / JOURNAL_FILE).unlink(missing_ok=True)
 
 
@@ -49,7 +57,7 @@ def check(compiler: ManifestCompiler, root: Path, on_output: OnOutput, *, files:
     """Compare what the farm gives with the lock file, and if asked the files too. Nothing is written."""
     with _journal(None) as journal:
         journal.start(_locked(root), compiler.manifest.folders())
-        for record in journal.records(wanted=False):
+        for record in _stale(compiler, journal):
             on_output(Output(Status.REMOVED, record, differences=["it is no longer in the manifest"]))
         with closing(compiler.results(lambda record: True, download=False)) as results:
             for record, source, result in results:
@@ -59,7 +67,7 @@ def check(compiler: ManifestCompiler, root: Path, on_output: OnOutput, *, files:
                     differences = list(folder.mismatches(root, record))
                 status = Status.DIFFERS if differences else Status.UP_TO_DATE
                 status = status if result.ok else Status.FAILED
-                on_output(Output(status, record, source, result.proto, differences))
+                on_output(Output(status, record, source, result.proto, differences, result.report))
 
 
 @contextmanager
@@ -69,6 +77,11 @@ def _journal(path: Path | None) -> Iterator[Journal]:
             yield journal
     except sqlite3.OperationalError as error:
         raise RequestError(f"{path or 'the temporary folder'}: {error}") from error
+
+
+def _stale(compiler: ManifestCompiler, journal: Journal) -> Iterator[Record]:
+    """Yield the outputs that have left the manifest. A part of it leaves all others alone."""
+    return iter(()) if compiler.manifest.is_part else journal.records(wanted=False)
 
 
 def _locked(root: Path) -> Iterator[Record]:

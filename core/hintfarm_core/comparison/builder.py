@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 from hintfarm_core.comparison import gates, metrics, plan
 from hintfarm_core.comparison.pairing import match_kernels
 from hintfarm_core.comparison.summary import ArmStatistics
+from hintfarm_core.errors import RequestError
 from hintfarm_core.v1.blob_pb2 import ARTIFACT_KIND_ASSEMBLY, ARTIFACT_KIND_LOWERED_MLIR
 from hintfarm_core.v1.compare_pb2 import (
     ArmResult,
@@ -31,6 +32,8 @@ class Builder:
         self._request = request
         self._arms = plan.named_arms(request.arms)
         self._gates = gates.parse_gates(request.fail_on)
+        if any(gate.metric == gates.COST for gate in self._gates):
+            raise RequestError("a farm runs no module, so only `hintfarm compare` can check the gate `cost`")
         self._statistics = {arm: ArmStatistics(arm) for arm in range(1, len(self._arms))}
 
     def head(self) -> Iterator[Comparison]:
@@ -44,12 +47,17 @@ class Builder:
         for index, source in enumerate(self._request.sources):
             yield Comparison(sources=[source.name or f"source {index}"])
 
-    def source(self, source: int, results: Sequence[TargetResult]) -> Iterator[Comparison]:
-        """Yield the rows of one source, given its result under each arm."""
-        for arm, result in enumerate(results):
-            yield Comparison(results=[_arm_result(source, arm, result)])
+    def source(
+        self, source: int, results: Sequence[TargetResult | None], *, is_edit: bool = False
+    ) -> Iterator[Comparison]:
+        """Yield the rows of one source, given its result under each arm that has it."""
+        present = [result or TargetResult() for result in results]
+        for arm, result in enumerate(present):
+            row = _arm_result(source, arm, result)
+            row.absent = results[arm] is None
+            yield Comparison(results=[row])
         for arm, statistics in self._statistics.items():
-            for pair in self._pairs(results[0], results[arm]):
+            for pair in self._pairs(present[0], present[arm], is_edit):
                 pair.source, pair.arm = source, arm
                 statistics.add(pair)
                 yield Comparison(pairs=[pair], violations=gates.pair_violations(self._gates, pair))
@@ -60,9 +68,9 @@ class Builder:
         for summary in summaries:
             yield Comparison(summaries=[summary])
 
-    def _pairs(self, baseline: TargetResult, result: TargetResult) -> Iterator[KernelPair]:
+    def _pairs(self, baseline: TargetResult, result: TargetResult, is_edit: bool) -> Iterator[KernelPair]:
         left, right = _KernelArtifacts(baseline), _KernelArtifacts(result)
-        for old, new, pairing in match_kernels(baseline.report.kernels, result.report.kernels):
+        for old, new, pairing in match_kernels(baseline.report.kernels, result.report.kernels, is_edit):
             pair = KernelPair(
                 baseline=left.of(old),
                 kernel=right.of(new),

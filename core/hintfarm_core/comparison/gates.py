@@ -15,6 +15,8 @@ LOST_HINT, UNPAIRED, BINARY = _EVENTS = ("lost-hint", "unpaired", "binary")
 _METRIC_GATE = re.compile(
     r"(?P<geomean>geomean:)?(?P<metric>[a-z_]+)(=(?P<allowed>\d{1,12}(\.\d{1,6})?)(?P<percent>%)?)?", re.A
 )
+# The cost of a whole call, which only a caller that runs the modules can check.
+COST = "cost"
 # A healthy kernel has none of these, so any counts as a regression even with no baseline.
 _NORMALLY_ZERO = ("spills", "scratch_bytes")
 
@@ -40,11 +42,15 @@ def _parse_gate(written: str) -> Gate:
         return Gate(event)
     text = text.replace("-", "_")
     found = _METRIC_GATE.fullmatch(text)
+    if found and found["metric"] == COST:
+        if found["geomean"] or (found["allowed"] and not found["percent"]):
+            raise RequestError(f"gate {written!r}: write {COST}, or a threshold in percent such as {COST}=2%")
+        return Gate(text, COST, float(found["allowed"] or 0), in_percent=True)
     if found is None or better(found["metric"]) == NEITHER:
         metrics = ", ".join(name for name in METRICS if better(name) != NEITHER)
         raise RequestError(
-            f"gate {written[:80]!r} is none of {', '.join(_EVENTS)}, METRIC, METRIC=N, METRIC=N% and "
-            f"geomean:METRIC=N%; the metrics are {metrics}"
+            f"gate {written[:80]!r} is none of {', '.join(_EVENTS)}, {COST}=N%, METRIC, METRIC=N, "
+            f"METRIC=N% and geomean:METRIC=N%; the metrics are {metrics}"
         )
     if found["geomean"] and found["allowed"] and not found["percent"]:
         raise RequestError(f"gate {written!r}: a geometric mean's threshold is in percent; write {text}%")

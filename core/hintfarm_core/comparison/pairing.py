@@ -1,10 +1,12 @@
 """Pairs each kernel of one arm with the kernel of another arm that computes the same thing."""
 
+import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from hintfarm_core.v1.compare_pb2 import (
+    PAIRING_EDIT,
     PAIRING_FINGERPRINT,
     PAIRING_NAME,
     PAIRING_ONLY_KERNEL,
@@ -24,15 +26,18 @@ class Match(NamedTuple):
     pairing: Pairing.ValueType = PAIRING_UNSPECIFIED
 
 
-def match_kernels(baseline: Kernels, arm: Kernels) -> list[Match]:
+def match_kernels(baseline: Kernels, arm: Kernels, is_edit: bool = False) -> list[Match]:
     """Return every kernel of both arms at least once, in the baseline's order.
 
     Each kernel chooses its likeliest counterpart, and every choice is a pair. So where one arm shares a
     kernel among dispatches that the other compiles separately, each of those pairs with the shared one.
+    `is_edit` says that the sources may differ, which moves the numbers and the lines of their dispatches.
     """
+    # As lists, in which each message keeps its identity.
+    baseline, arm = list(baseline), list(arm)
     found: dict[tuple[int, int], Pairing.ValueType] = {}
     lefts, rights = dict(enumerate(baseline)), dict(enumerate(arm))
-    for pairing, keys in _CRITERIA:
+    for pairing, keys in _criteria_after_edit(baseline, arm, found) if is_edit else _CRITERIA:
         pairs = {
             *_choices(lefts, rights, arm, keys),
             *((left, right) for right, left in _choices(rights, lefts, baseline, keys)),
@@ -57,6 +62,33 @@ _CRITERIA: tuple[tuple[Pairing.ValueType, _Keys], ...] = (
     (PAIRING_NAME, lambda kernel: kernel.dispatches or [kernel.name]),
     (PAIRING_SITE, lambda kernel: kernel.sites),
 )
+
+
+def _criteria_after_edit(
+    baseline: Kernels, arm: Kernels, found: Collection[tuple[int, int]]
+) -> Iterator[tuple[Pairing.ValueType, _Keys]]:
+    """Yield the criteria. The later ones read `found`, which the caller has filled in by then."""
+    yield _CRITERIA[0]
+    # A kernel's place is the last paired kernel before it, by that one's index in the baseline.
+    places = {}
+    for kernels, paired in (
+        (baseline, {old: old for old, _ in found}),
+        (arm, {new: old for old, new in found}),
+    ):
+        place = -1
+        for index, kernel in enumerate(kernels):
+            places[id(kernel)] = place = paired.get(index, place)
+
+    def stem(kernel: KernelReport) -> str:
+        """Leave out the hash of the content, which leaves an operation with its shape and type."""
+        return re.sub(r"_[0-9a-f]{10}(?=(_\d+)?$)", "", kernel.name)
+
+    def operation(kernel: KernelReport) -> str:
+        return re.split(r"_[\dD]", stem(kernel))[0]
+
+    yield PAIRING_EDIT, lambda kernel: [f"{stem(kernel)} {places[id(kernel)]}"]
+    yield PAIRING_EDIT, lambda kernel: [stem(kernel)]
+    yield PAIRING_EDIT, lambda kernel: [f"{operation(kernel)} {places[id(kernel)]}"]
 
 
 def _choices(choosers: _ByIndex, unpaired: _ByIndex, others: Kernels, keys: _Keys) -> list[tuple[int, int]]:

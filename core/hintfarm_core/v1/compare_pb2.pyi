@@ -41,6 +41,10 @@ class _PairingEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Pairing.Value
     """The source has one kernel under each arm."""
     PAIRING_SITE: _Pairing.ValueType  # 4
     """Both came from the same operation of the source, under other shapes: see `KernelReport.sites`."""
+    PAIRING_EDIT: _Pairing.ValueType  # 5
+    """Between two revisions of a source: both have the same main operation, and either the same shape or the
+    same place among the kernels that have not changed.
+    """
 
 class Pairing(_Pairing, metaclass=_PairingEnumTypeWrapper):
     """Why two kernels are taken to compute the same."""
@@ -57,6 +61,10 @@ PAIRING_ONLY_KERNEL: Pairing.ValueType  # 3
 """The source has one kernel under each arm."""
 PAIRING_SITE: Pairing.ValueType  # 4
 """Both came from the same operation of the source, under other shapes: see `KernelReport.sites`."""
+PAIRING_EDIT: Pairing.ValueType  # 5
+"""Between two revisions of a source: both have the same main operation, and either the same shape or the
+same place among the kernels that have not changed.
+"""
 Global___Pairing: _TypeAlias = Pairing  # noqa: Y015
 
 class _RunOutcome:
@@ -255,7 +263,7 @@ Global___CompareResponse: _TypeAlias = CompareResponse  # noqa: Y015
 @_typing.final
 class Comparison(_message.Message):
     """The differences between arms. Its rows name a source and an arm by their places in `sources` and
-    `arms`, from 0. Everything but `runs` is static: read from the compiled code, and no measure of speed.
+    `arms`, from 0. Everything but `runs` and `costs` is static: read from the compiled code, and no measure of speed.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -270,6 +278,7 @@ class Comparison(_message.Message):
     SUMMARIES_FIELD_NUMBER: _builtins.int
     VIOLATIONS_FIELD_NUMBER: _builtins.int
     RUNS_FIELD_NUMBER: _builtins.int
+    COSTS_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """1. Raised only when a field changes its meaning; new fields and metrics do not raise it."""
     min_instructions: _builtins.int
@@ -303,6 +312,10 @@ class Comparison(_message.Message):
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___MeasuredRun]:
         """Made on the caller's own device by `hintfarm compare --run`. A farm never sends any."""
 
+    @_builtins.property
+    def costs(self) -> _containers.RepeatedCompositeFieldContainer[Global___CallCost]:
+        """From `runs`: one for each function and arm that was measured as the baseline was."""
+
     def __init__(
         self,
         *,
@@ -316,14 +329,117 @@ class Comparison(_message.Message):
         summaries: _abc.Iterable[Global___ArmSummary] | None = ...,
         violations: _abc.Iterable[Global___Violation] | None = ...,
         runs: _abc.Iterable[Global___MeasuredRun] | None = ...,
+        costs: _abc.Iterable[Global___CallCost] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "fail_on", b"fail_on", "format_version", b"format_version", "min_instructions", b"min_instructions", "pairs", b"pairs", "results", b"results", "runs", b"runs", "sources", b"sources", "summaries", b"summaries", "violations", b"violations"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arms", b"arms", "costs", b"costs", "fail_on", b"fail_on", "format_version", b"format_version", "min_instructions", b"min_instructions", "pairs", b"pairs", "results", b"results", "runs", b"runs", "sources", b"sources", "summaries", b"summaries", "violations", b"violations"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
+
+@_typing.final
+class CallCost(_message.Message):
+    """What one whole call costs under an arm, against the baseline."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SOURCE_FIELD_NUMBER: _builtins.int
+    ARM_FIELD_NUMBER: _builtins.int
+    FUNCTION_FIELD_NUMBER: _builtins.int
+    DEVICE_FIELD_NUMBER: _builtins.int
+    INPUTS_FIELD_NUMBER: _builtins.int
+    UNIT_FIELD_NUMBER: _builtins.int
+    BASELINE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    PERCENT_FIELD_NUMBER: _builtins.int
+    LEAST_PERCENT_FIELD_NUMBER: _builtins.int
+    INSIDE_NOISE_FIELD_NUMBER: _builtins.int
+    KERNELS_FIELD_NUMBER: _builtins.int
+    source: _builtins.int
+    arm: _builtins.int
+    function: _builtins.str
+    device: _builtins.str
+    """These two are as in MeasuredRun."""
+    unit: _builtins.str
+    """`seconds` on a device, or `instructions` on the emulator."""
+    baseline: _builtins.float
+    value: _builtins.float
+    percent: _builtins.float
+    """For a time, from `TimeRatio.median` and `TimeRatio.low`. For a count, the two are equal."""
+    least_percent: _builtins.float
+    inside_noise: _builtins.bool
+    @_builtins.property
+    def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def kernels(self) -> _containers.RepeatedCompositeFieldContainer[Global___KernelCost]:
+        """The kernels whose cost or, on a device, whose code has changed. The largest share comes first."""
+
+    def __init__(
+        self,
+        *,
+        source: _builtins.int = ...,
+        arm: _builtins.int = ...,
+        function: _builtins.str = ...,
+        device: _builtins.str = ...,
+        inputs: _abc.Iterable[_builtins.str] | None = ...,
+        unit: _builtins.str = ...,
+        baseline: _builtins.float = ...,
+        value: _builtins.float = ...,
+        percent: _builtins.float = ...,
+        least_percent: _builtins.float = ...,
+        inside_noise: _builtins.bool = ...,
+        kernels: _abc.Iterable[Global___KernelCost] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "baseline", b"baseline", "device", b"device", "function", b"function", "inputs", b"inputs", "inside_noise", b"inside_noise", "kernels", b"kernels", "least_percent", b"least_percent", "percent", b"percent", "source", b"source", "unit", b"unit", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___CallCost: _TypeAlias = CallCost  # noqa: Y015
+
+@_typing.final
+class KernelCost(_message.Message):
+    """The part of a call's cost that falls on a kernel, or on several that pair with each other."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BASELINE_KERNELS_FIELD_NUMBER: _builtins.int
+    KERNELS_FIELD_NUMBER: _builtins.int
+    BASELINE_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    SHARE_FIELD_NUMBER: _builtins.int
+    baseline: _builtins.int
+    """Instructions. Both are 0 on a device, which times only whole calls."""
+    value: _builtins.int
+    share: _builtins.float
+    """Of the call's change; the shares add up to 1. Absent where it is not known."""
+    @_builtins.property
+    def baseline_kernels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The first is empty for a kernel that was added, and the second for one that was removed."""
+
+    @_builtins.property
+    def kernels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        baseline_kernels: _abc.Iterable[_builtins.str] | None = ...,
+        kernels: _abc.Iterable[_builtins.str] | None = ...,
+        baseline: _builtins.int = ...,
+        value: _builtins.int = ...,
+        share: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_share", b"_share", "share", b"share"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_share", b"_share", "baseline", b"baseline", "baseline_kernels", b"baseline_kernels", "kernels", b"kernels", "share", b"share", "value", b"value"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__share: _TypeAlias = _typing.Literal["share"]  # noqa: Y015
+    _WhichOneofArgType__share: _TypeAlias = _typing.Literal["_share", b"_share"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__share) -> _WhichOneofReturnType__share | None: ...
+
+Global___KernelCost: _TypeAlias = KernelCost  # noqa: Y015
 
 @_typing.final
 class ArmResult(_message.Message):
@@ -339,6 +455,7 @@ class ArmResult(_message.Message):
     COMPILER_FIELD_NUMBER: _builtins.int
     KERNELS_FIELD_NUMBER: _builtins.int
     COMPILE_SECONDS_FIELD_NUMBER: _builtins.int
+    ABSENT_FIELD_NUMBER: _builtins.int
     source: _builtins.int
     arm: _builtins.int
     target: _builtins.str
@@ -346,6 +463,8 @@ class ArmResult(_message.Message):
     kernels: _builtins.int
     compile_seconds: _builtins.float
     """All stages, those of the kernels included. A cached step keeps the time that it first took."""
+    absent: _builtins.bool
+    """Between two revisions: this one does not have the output."""
     @_builtins.property
     def failure(self) -> _compile_pb2.Failure:
         """Set when the compile failed. The other arms' kernels are then unpaired with this one."""
@@ -363,10 +482,11 @@ class ArmResult(_message.Message):
         compiler: _report_pb2.Compiler | None = ...,
         kernels: _builtins.int = ...,
         compile_seconds: _builtins.float = ...,
+        absent: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "failure", b"failure"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "cached", b"cached", "compile_seconds", b"compile_seconds", "compiler", b"compiler", "failure", b"failure", "kernels", b"kernels", "source", b"source", "target", b"target"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["absent", b"absent", "arm", b"arm", "cached", b"cached", "compile_seconds", b"compile_seconds", "compiler", b"compiler", "failure", b"failure", "kernels", b"kernels", "source", b"source", "target", b"target"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -830,6 +950,7 @@ class MeasuredRun(_message.Message):
     SECONDS_FIELD_NUMBER: _builtins.int
     RATIO_FIELD_NUMBER: _builtins.int
     KERNELS_FIELD_NUMBER: _builtins.int
+    RESULTS_DIFFER_FIELD_NUMBER: _builtins.int
     source: _builtins.int
     arm: _builtins.int
     function: _builtins.str
@@ -842,6 +963,8 @@ class MeasuredRun(_message.Message):
     """The first arm that ran: the baseline, unless that could not run."""
     max_difference: _builtins.float
     """The largest absolute difference from the reference's results."""
+    results_differ: _builtins.bool
+    """Between two revisions of a source, where that is no fault."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The arguments' types, such as `1x128xi64`. Every arm gets the same values."""
@@ -878,10 +1001,11 @@ class MeasuredRun(_message.Message):
         seconds: Global___Distribution | None = ...,
         ratio: Global___TimeRatio | None = ...,
         kernels: _abc.Iterable[Global___KernelRun] | None = ...,
+        results_differ: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ratio", b"ratio", "seconds", b"seconds"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "device", b"device", "function", b"function", "inputs", b"inputs", "kernels", b"kernels", "max_difference", b"max_difference", "notes", b"notes", "outcome", b"outcome", "ratio", b"ratio", "reason", b"reason", "reference_arm", b"reference_arm", "seconds", b"seconds", "source", b"source"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arm", b"arm", "device", b"device", "function", b"function", "inputs", b"inputs", "kernels", b"kernels", "max_difference", b"max_difference", "notes", b"notes", "outcome", b"outcome", "ratio", b"ratio", "reason", b"reason", "reference_arm", b"reference_arm", "results_differ", b"results_differ", "seconds", b"seconds", "source", b"source"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -135,6 +135,11 @@ class FarmServiceStub:
                 request_serializer=hintfarm_dot_v1_dot_pins__pb2.ListPinsRequest.SerializeToString,
                 response_deserializer=hintfarm_dot_v1_dot_pins__pb2.ListPinsResponse.FromString,
                 _registered_method=True)
+        self.FindResults = channel.unary_unary(
+                '/hintfarm.v1.FarmService/FindResults',
+                request_serializer=hintfarm_dot_v1_dot_pins__pb2.FindResultsRequest.SerializeToString,
+                response_deserializer=hintfarm_dot_v1_dot_pins__pb2.FindResultsResponse.FromString,
+                _registered_method=True)
 
 
 class FarmServiceServicer:
@@ -302,6 +307,16 @@ class FarmServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def FindResults(self, request, context):
+        """Finds the tenant's pinned or cached results by their artifacts, whichever compiler made them. It reads
+        through all of the tenant's results, so ask for many at once.
+
+        INVALID_ARGUMENT: more than 10,000 results are wanted.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FarmServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -384,6 +399,11 @@ def add_FarmServiceServicer_to_server(servicer, server):
                     servicer.ListPins,
                     request_deserializer=hintfarm_dot_v1_dot_pins__pb2.ListPinsRequest.FromString,
                     response_serializer=hintfarm_dot_v1_dot_pins__pb2.ListPinsResponse.SerializeToString,
+            ),
+            'FindResults': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindResults,
+                    request_deserializer=hintfarm_dot_v1_dot_pins__pb2.FindResultsRequest.FromString,
+                    response_serializer=hintfarm_dot_v1_dot_pins__pb2.FindResultsResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -834,6 +854,33 @@ class FarmService:
             '/hintfarm.v1.FarmService/ListPins',
             hintfarm_dot_v1_dot_pins__pb2.ListPinsRequest.SerializeToString,
             hintfarm_dot_v1_dot_pins__pb2.ListPinsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindResults(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/hintfarm.v1.FarmService/FindResults',
+            hintfarm_dot_v1_dot_pins__pb2.FindResultsRequest.SerializeToString,
+            hintfarm_dot_v1_dot_pins__pb2.FindResultsResponse.FromString,
             options,
             channel_credentials,
             insecure,

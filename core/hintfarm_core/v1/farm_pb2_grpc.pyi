@@ -132,6 +132,12 @@ class FarmServiceStub:
     """
     ListPins: _grpc.UnaryUnaryMultiCallable[_pins_pb2.ListPinsRequest, _pins_pb2.ListPinsResponse]
     """Lists the tenant's pins."""
+    FindResults: _grpc.UnaryUnaryMultiCallable[_pins_pb2.FindResultsRequest, _pins_pb2.FindResultsResponse]
+    """Finds the tenant's pinned or cached results by their artifacts, whichever compiler made them. It reads
+    through all of the tenant's results, so ask for many at once.
+
+      INVALID_ARGUMENT: more than 10,000 results are wanted.
+    """
 
 @_typing.type_check_only
 class FarmServiceAsyncStub(FarmServiceStub):
@@ -232,6 +238,12 @@ class FarmServiceAsyncStub(FarmServiceStub):
     """
     ListPins: _aio.UnaryUnaryMultiCallable[_pins_pb2.ListPinsRequest, _pins_pb2.ListPinsResponse]  # type: ignore[assignment]
     """Lists the tenant's pins."""
+    FindResults: _aio.UnaryUnaryMultiCallable[_pins_pb2.FindResultsRequest, _pins_pb2.FindResultsResponse]  # type: ignore[assignment]
+    """Finds the tenant's pinned or cached results by their artifacts, whichever compiler made them. It reads
+    through all of the tenant's results, so ask for many at once.
+
+      INVALID_ARGUMENT: more than 10,000 results are wanted.
+    """
 
 class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
     """Compiles MLIR to AMD code objects, Vulkan SPIR-V and IREE modules.
@@ -425,5 +437,17 @@ class FarmServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_pins_pb2.ListPinsResponse, _abc.Awaitable[_pins_pb2.ListPinsResponse]]:
         """Lists the tenant's pins."""
+
+    @_abc_1.abstractmethod
+    def FindResults(
+        self,
+        request: _pins_pb2.FindResultsRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pins_pb2.FindResultsResponse, _abc.Awaitable[_pins_pb2.FindResultsResponse]]:
+        """Finds the tenant's pinned or cached results by their artifacts, whichever compiler made them. It reads
+        through all of the tenant's results, so ask for many at once.
+
+          INVALID_ARGUMENT: more than 10,000 results are wanted.
+        """
 
 def add_FarmServiceServicer_to_server(servicer: FarmServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

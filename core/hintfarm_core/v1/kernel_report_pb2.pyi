@@ -158,6 +158,7 @@ class KernelReport(_message.Message):
     REJECTED_FIELD_NUMBER: _builtins.int
     PREFERRED_FOR_FIELD_NUMBER: _builtins.int
     SITES_FIELD_NUMBER: _builtins.int
+    TUNING_RULES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The symbol in the code object, or the SPIR-V entry point."""
     artifact: _builtins.str
@@ -174,7 +175,9 @@ class KernelReport(_message.Message):
     code_sha256: _builtins.str
     """A hash of its machine code or SPIR-V without its name. It is equal for kernels that run the same code."""
     configuration: _builtins.str
-    """How its code was chosen: `IREE`, or the name of a fast path or a fallback configuration."""
+    """Where its configuration came from: `IREE`, `fast paths`, `the source`, `tuning spec: RULE`, or the name
+    of a fallback.
+    """
     @_builtins.property
     def dispatches(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """IREE's names for the program's dispatches that run it."""
@@ -225,6 +228,10 @@ class KernelReport(_message.Message):
         that, so comparisons pair a dynamic kernel with its static twin by it.
         """
 
+    @_builtins.property
+    def tuning_rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The rules of the tuning spec that have configured it."""
+
     def __init__(
         self,
         *,
@@ -255,10 +262,11 @@ class KernelReport(_message.Message):
         rejected: _abc.Iterable[Global___RejectedConfiguration] | None = ...,
         preferred_for: _abc.Iterable[_builtins.str] | None = ...,
         sites: _abc.Iterable[_builtins.str] | None = ...,
+        tuning_rules: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["flags", b"flags", "instructions", b"instructions", "launch", b"launch", "resources", b"resources", "rocdl", b"rocdl", "spirv", b"spirv"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact", "bindings", b"bindings", "code_sha256", b"code_sha256", "code_size", b"code_size", "configuration", b"configuration", "constant_count", b"constant_count", "contraction", b"contraction", "dispatches", b"dispatches", "fingerprint", b"fingerprint", "flags", b"flags", "hints", b"hints", "ids", b"ids", "instructions", b"instructions", "launch", b"launch", "loops", b"loops", "name", b"name", "narrow_extensions", b"narrow_extensions", "paths", b"paths", "preferred_for", b"preferred_for", "rejected", b"rejected", "resources", b"resources", "rocdl", b"rocdl", "sites", b"sites", "spirv", b"spirv", "stages", b"stages", "subgroup_size", b"subgroup_size", "warnings", b"warnings", "workgroup_size", b"workgroup_size"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifact", b"artifact", "bindings", b"bindings", "code_sha256", b"code_sha256", "code_size", b"code_size", "configuration", b"configuration", "constant_count", b"constant_count", "contraction", b"contraction", "dispatches", b"dispatches", "fingerprint", b"fingerprint", "flags", b"flags", "hints", b"hints", "ids", b"ids", "instructions", b"instructions", "launch", b"launch", "loops", b"loops", "name", b"name", "narrow_extensions", b"narrow_extensions", "paths", b"paths", "preferred_for", b"preferred_for", "rejected", b"rejected", "resources", b"resources", "rocdl", b"rocdl", "sites", b"sites", "spirv", b"spirv", "stages", b"stages", "subgroup_size", b"subgroup_size", "tuning_rules", b"tuning_rules", "warnings", b"warnings", "workgroup_size", b"workgroup_size"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_resources: _TypeAlias = _typing.Literal["rocdl", "spirv"]  # noqa: Y015
     _WhichOneofArgType_resources: _TypeAlias = _typing.Literal["resources", b"resources"]  # noqa: Y015
@@ -860,19 +868,23 @@ class Warning(_message.Message):
 
     CODE_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
+    SUBJECT_FIELD_NUMBER: _builtins.int
     code: _builtins.str
     """A stable word for programs, such as `spill`. docs/reports.md lists them."""
     message: _builtins.str
     """What is wrong, and what to do."""
+    subject: _builtins.str
+    """For `unused-tuning-rule`, the rule's name."""
     def __init__(
         self,
         *,
         code: _builtins.str = ...,
         message: _builtins.str = ...,
+        subject: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "message", b"message", "subject", b"subject"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -23,27 +23,38 @@ _sym_db = _symbol_database.Default()
 
 
 from hintfarm_core.v1 import blob_pb2 as hintfarm_dot_v1_dot_blob__pb2
+from hintfarm_core.v1 import report_pb2 as hintfarm_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16hintfarm/v1/pins.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\"@\n\nPinRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x07\x64igests\x18\x02 \x03(\x0b\x32\x13.hintfarm.v1.Digest\"3\n\x0bPinResponse\x12$\n\x07missing\x18\x01 \x03(\x0b\x32\x13.hintfarm.v1.Digest\"\x1c\n\x0cUnpinRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x0f\n\rUnpinResponse\"\x11\n\x0fListPinsRequest\"9\n\x10ListPinsResponse\x12%\n\x04pins\x18\x01 \x03(\x0b\x32\x17.hintfarm.v1.PinSummary\"=\n\nPinSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x62lobs\x18\x02 \x01(\x04\x12\x12\n\nsize_bytes\x18\x03 \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16hintfarm/v1/pins.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\x1a\x18hintfarm/v1/report.proto\"\xbc\x01\n\nPinRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x07\x64igests\x18\x02 \x03(\x0b\x32\x13.hintfarm.v1.Digest\x12\x35\n\x07results\x18\x03 \x03(\x0b\x32$.hintfarm.v1.PinRequest.ResultsEntry\x1a\x43\n\x0cResultsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.hintfarm.v1.Digest:\x02\x38\x01\"3\n\x0bPinResponse\x12$\n\x07missing\x18\x01 \x03(\x0b\x32\x13.hintfarm.v1.Digest\"\x1c\n\x0cUnpinRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x0f\n\rUnpinResponse\"\x11\n\x0fListPinsRequest\"9\n\x10ListPinsResponse\x12%\n\x04pins\x18\x01 \x03(\x0b\x32\x17.hintfarm.v1.PinSummary\"=\n\nPinSummary\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x62lobs\x18\x02 \x01(\x04\x12\x12\n\nsize_bytes\x18\x03 \x01(\x04\"?\n\x12\x46indResultsRequest\x12)\n\x06wanted\x18\x01 \x03(\x0b\x32\x19.hintfarm.v1.WantedResult\"l\n\x0cWantedResult\x12\x11\n\tartifacts\x18\x01 \x01(\t\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x10\n\x08pipeline\x18\x03 \x01(\t\x12\'\n\x08\x63ompiler\x18\x04 \x01(\x0b\x32\x15.hintfarm.v1.Compiler\";\n\x13\x46indResultsResponse\x12$\n\x07results\x18\x01 \x03(\x0b\x32\x13.hintfarm.v1.Digestb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hintfarm.v1.pins_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PINREQUEST']._serialized_start=63
-  _globals['_PINREQUEST']._serialized_end=127
-  _globals['_PINRESPONSE']._serialized_start=129
-  _globals['_PINRESPONSE']._serialized_end=180
-  _globals['_UNPINREQUEST']._serialized_start=182
-  _globals['_UNPINREQUEST']._serialized_end=210
-  _globals['_UNPINRESPONSE']._serialized_start=212
-  _globals['_UNPINRESPONSE']._serialized_end=227
-  _globals['_LISTPINSREQUEST']._serialized_start=229
-  _globals['_LISTPINSREQUEST']._serialized_end=246
-  _globals['_LISTPINSRESPONSE']._serialized_start=248
-  _globals['_LISTPINSRESPONSE']._serialized_end=305
-  _globals['_PINSUMMARY']._serialized_start=307
-  _globals['_PINSUMMARY']._serialized_end=368
+  _globals['_PINREQUEST_RESULTSENTRY']._loaded_options = None
+  _globals['_PINREQUEST_RESULTSENTRY']._serialized_options = b'8\001'
+  _globals['_PINREQUEST']._serialized_start=90
+  _globals['_PINREQUEST']._serialized_end=278
+  _globals['_PINREQUEST_RESULTSENTRY']._serialized_start=211
+  _globals['_PINREQUEST_RESULTSENTRY']._serialized_end=278
+  _globals['_PINRESPONSE']._serialized_start=280
+  _globals['_PINRESPONSE']._serialized_end=331
+  _globals['_UNPINREQUEST']._serialized_start=333
+  _globals['_UNPINREQUEST']._serialized_end=361
+  _globals['_UNPINRESPONSE']._serialized_start=363
+  _globals['_UNPINRESPONSE']._serialized_end=378
+  _globals['_LISTPINSREQUEST']._serialized_start=380
+  _globals['_LISTPINSREQUEST']._serialized_end=397
+  _globals['_LISTPINSRESPONSE']._serialized_start=399
+  _globals['_LISTPINSRESPONSE']._serialized_end=456
+  _globals['_PINSUMMARY']._serialized_start=458
+  _globals['_PINSUMMARY']._serialized_end=519
+  _globals['_FINDRESULTSREQUEST']._serialized_start=521
+  _globals['_FINDRESULTSREQUEST']._serialized_end=584
+  _globals['_WANTEDRESULT']._serialized_start=586
+  _globals['_WANTEDRESULT']._serialized_end=694
+  _globals['_FINDRESULTSRESPONSE']._serialized_start=696
+  _globals['_FINDRESULTSRESPONSE']._serialized_end=755
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from hintfarm_core.v1 import blob_pb2 as _blob_pb2
+from hintfarm_core.v1 import report_pb2 as _report_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -25,21 +26,48 @@ class PinRequest(_message.Message):
 
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class ResultsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> _blob_pb2.Digest: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _blob_pb2.Digest | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     NAME_FIELD_NUMBER: _builtins.int
     DIGESTS_FIELD_NUMBER: _builtins.int
+    RESULTS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """In the first message. Up to 128 letters, digits and `._+-`, starting with a letter or a digit."""
     @_builtins.property
     def digests(self) -> _containers.RepeatedCompositeFieldContainer[_blob_pb2.Digest]: ...
+    @_builtins.property
+    def results(self) -> _containers.MessageMap[_builtins.str, _blob_pb2.Digest]:
+        """For FindResults: blobs that each hold a TargetResult, by `WantedResult.artifacts`. They are pinned too."""
+
     def __init__(
         self,
         *,
         name: _builtins.str = ...,
         digests: _abc.Iterable[_blob_pb2.Digest] | None = ...,
+        results: _abc.Mapping[_builtins.str, _blob_pb2.Digest] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["digests", b"digests", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["digests", b"digests", "name", b"name", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -174,3 +202,84 @@ class PinSummary(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PinSummary: _TypeAlias = PinSummary  # noqa: Y015
+
+@_typing.final
+class FindResultsRequest(_message.Message):
+    """The results to find, at most 10,000."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WANTED_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def wanted(self) -> _containers.RepeatedCompositeFieldContainer[Global___WantedResult]: ...
+    def __init__(
+        self,
+        *,
+        wanted: _abc.Iterable[Global___WantedResult] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["wanted", b"wanted"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindResultsRequest: _TypeAlias = FindResultsRequest  # noqa: Y015
+
+@_typing.final
+class WantedResult(_message.Message):
+    """A result, as a lock file describes it."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ARTIFACTS_FIELD_NUMBER: _builtins.int
+    TARGET_FIELD_NUMBER: _builtins.int
+    PIPELINE_FIELD_NUMBER: _builtins.int
+    COMPILER_FIELD_NUMBER: _builtins.int
+    artifacts: _builtins.str
+    """The SHA-256 of the hexadecimal SHA-256 digests of its artifacts: distinct, sorted, and joined with
+    nothing between them. A model's weights are no artifact.
+    """
+    target: _builtins.str
+    """These choose among results with equal artifacts."""
+    pipeline: _builtins.str
+    @_builtins.property
+    def compiler(self) -> _report_pb2.Compiler: ...
+    def __init__(
+        self,
+        *,
+        artifacts: _builtins.str = ...,
+        target: _builtins.str = ...,
+        pipeline: _builtins.str = ...,
+        compiler: _report_pb2.Compiler | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["artifacts", b"artifacts", "compiler", b"compiler", "pipeline", b"pipeline", "target", b"target"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WantedResult: _TypeAlias = WantedResult  # noqa: Y015
+
+@_typing.final
+class FindResultsResponse(_message.Message):
+    """What was found."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESULTS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def results(self) -> _containers.RepeatedCompositeFieldContainer[_blob_pb2.Digest]:
+        """For each wanted result, a blob to Download and parse as a TargetResult. Empty if the farm has none."""
+
+    def __init__(
+        self,
+        *,
+        results: _abc.Iterable[_blob_pb2.Digest] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["results", b"results"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FindResultsResponse: _TypeAlias = FindResultsResponse  # noqa: Y015

@@ -25,35 +25,37 @@ _sym_db = _symbol_database.Default()
 from hintfarm_core.v1 import kernel_report_pb2 as hintfarm_dot_v1_dot_kernel__report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18hintfarm/v1/report.proto\x12\x0bhintfarm.v1\x1a\x1fhintfarm/v1/kernel_report.proto\"\x8d\x04\n\x06Report\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x10\n\x08pipeline\x18\x03 \x01(\t\x12\'\n\x08\x63ompiler\x18\x04 \x01(\x0b\x32\x15.hintfarm.v1.Compiler\x12$\n\x04\x66orm\x18\x05 \x01(\x0e\x32\x16.hintfarm.v1.InputForm\x12*\n\x07kernels\x18\x06 \x03(\x0b\x32\x19.hintfarm.v1.KernelReport\x12(\n\tfunctions\x18\x07 \x03(\x0b\x32\x15.hintfarm.v1.Function\x12+\n\x0binput_hints\x18\x08 \x03(\x0b\x32\x16.hintfarm.v1.InputHint\x12*\n\nparameters\x18\t \x03(\x0b\x32\x16.hintfarm.v1.Parameter\x12&\n\x08warnings\x18\n \x03(\x0b\x32\x14.hintfarm.v1.Warning\x12&\n\x06stages\x18\x0b \x03(\x0b\x32\x16.hintfarm.v1.StageTime\x12\x32\n\x0bpreferences\x18\x0c \x03(\x0b\x32\x1d.hintfarm.v1.PreferenceReport\x12&\n\x08variants\x18\r \x03(\x0b\x32\x14.hintfarm.v1.Variant\x12\x10\n\x08stateful\x18\x0e \x01(\x08\x12\r\n\x05\x66iles\x18\x0f \x03(\t\"s\n\x10PreferenceReport\x12\x12\n\npreference\x18\x01 \x01(\t\x12)\n\x04\x66\x61te\x18\x02 \x01(\x0e\x32\x1b.hintfarm.v1.PreferenceFate\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08variants\x18\x04 \x03(\r\"<\n\x07Variant\x12\x10\n\x08\x66unction\x18\x01 \x01(\t\x12\x0e\n\x06shapes\x18\x02 \x01(\t\x12\x0f\n\x07kernels\x18\x03 \x03(\t\"E\n\x08\x43ompiler\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05\x62uild\x18\x02 \x01(\t\x12\x19\n\x11pipeline_revision\x18\x03 \x01(\t\"l\n\x08\x46unction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\targuments\x18\x02 \x03(\x0b\x32\x16.hintfarm.v1.ValueType\x12\'\n\x07results\x18\x03 \x03(\x0b\x32\x16.hintfarm.v1.ValueType\"g\n\tValueType\x12\x14\n\x0c\x65lement_type\x18\x01 \x01(\t\x12\x0e\n\x06tensor\x18\x02 \x01(\x08\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x17\n\x0f\x64imension_names\x18\x05 \x03(\t\"M\n\tParameter\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12$\n\x04type\x18\x03 \x01(\x0b\x32\x16.hintfarm.v1.ValueType\"\xdb\x01\n\tInputHint\x12\x10\n\x08\x66unction\x18\x01 \x01(\t\x12\x10\n\x08\x61rgument\x18\x02 \x01(\r\x12\x16\n\tdimension\x18\x03 \x01(\rH\x00\x88\x01\x01\x12!\n\x05range\x18\x04 \x01(\x0b\x32\x12.hintfarm.v1.Range\x12\'\n\x06origin\x18\x05 \x01(\x0e\x32\x17.hintfarm.v1.HintOrigin\x12\'\n\x08position\x18\x06 \x01(\x0b\x32\x15.hintfarm.v1.Position\x12\x0f\n\x07guarded\x18\x07 \x01(\x08\x42\x0c\n\n_dimension\"o\n\nDiagnostic\x12\'\n\x08severity\x18\x01 \x01(\x0e\x32\x15.hintfarm.v1.Severity\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\'\n\x08position\x18\x03 \x01(\x0b\x32\x15.hintfarm.v1.Position*\xa8\x01\n\x0ePreferenceFate\x12\x1f\n\x1bPREFERENCE_FATE_UNSPECIFIED\x10\x00\x12\x19\n\x15PREFERENCE_FATE_BUILT\x10\x01\x12\x1c\n\x18PREFERENCE_FATE_PROMISED\x10\x02\x12\x1f\n\x1bPREFERENCE_FATE_UNREACHABLE\x10\x03\x12\x1b\n\x17PREFERENCE_FATE_DROPPED\x10\x04*\x96\x01\n\tInputForm\x12\x1a\n\x16INPUT_FORM_UNSPECIFIED\x10\x00\x12\x16\n\x12INPUT_FORM_PROGRAM\x10\x01\x12\x19\n\x15INPUT_FORM_EXECUTABLE\x10\x02\x12 \n\x1cINPUT_FORM_EXECUTABLE_SOURCE\x10\x03\x12\x18\n\x14INPUT_FORM_BENCHMARK\x10\x04*a\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x12\n\x0eSEVERITY_ERROR\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x11\n\rSEVERITY_NOTE\x10\x03\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18hintfarm/v1/report.proto\x12\x0bhintfarm.v1\x1a\x1fhintfarm/v1/kernel_report.proto\"\xbc\x04\n\x06Report\x12\x16\n\x0e\x66ormat_version\x18\x01 \x01(\r\x12\x0e\n\x06target\x18\x02 \x01(\t\x12\x10\n\x08pipeline\x18\x03 \x01(\t\x12\'\n\x08\x63ompiler\x18\x04 \x01(\x0b\x32\x15.hintfarm.v1.Compiler\x12$\n\x04\x66orm\x18\x05 \x01(\x0e\x32\x16.hintfarm.v1.InputForm\x12*\n\x07kernels\x18\x06 \x03(\x0b\x32\x19.hintfarm.v1.KernelReport\x12(\n\tfunctions\x18\x07 \x03(\x0b\x32\x15.hintfarm.v1.Function\x12+\n\x0binput_hints\x18\x08 \x03(\x0b\x32\x16.hintfarm.v1.InputHint\x12*\n\nparameters\x18\t \x03(\x0b\x32\x16.hintfarm.v1.Parameter\x12&\n\x08warnings\x18\n \x03(\x0b\x32\x14.hintfarm.v1.Warning\x12&\n\x06stages\x18\x0b \x03(\x0b\x32\x16.hintfarm.v1.StageTime\x12\x32\n\x0bpreferences\x18\x0c \x03(\x0b\x32\x1d.hintfarm.v1.PreferenceReport\x12&\n\x08variants\x18\r \x03(\x0b\x32\x14.hintfarm.v1.Variant\x12\x10\n\x08stateful\x18\x0e \x01(\x08\x12\r\n\x05\x66iles\x18\x0f \x03(\t\x12-\n\x0ctuning_rules\x18\x10 \x03(\x0b\x32\x17.hintfarm.v1.TuningRule\"9\n\nTuningRule\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04line\x18\x02 \x01(\r\x12\x0f\n\x07kernels\x18\x03 \x03(\t\"s\n\x10PreferenceReport\x12\x12\n\npreference\x18\x01 \x01(\t\x12)\n\x04\x66\x61te\x18\x02 \x01(\x0e\x32\x1b.hintfarm.v1.PreferenceFate\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x10\n\x08variants\x18\x04 \x03(\r\"<\n\x07Variant\x12\x10\n\x08\x66unction\x18\x01 \x01(\t\x12\x0e\n\x06shapes\x18\x02 \x01(\t\x12\x0f\n\x07kernels\x18\x03 \x03(\t\"E\n\x08\x43ompiler\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\r\n\x05\x62uild\x18\x02 \x01(\t\x12\x19\n\x11pipeline_revision\x18\x03 \x01(\t\"l\n\x08\x46unction\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\targuments\x18\x02 \x03(\x0b\x32\x16.hintfarm.v1.ValueType\x12\'\n\x07results\x18\x03 \x03(\x0b\x32\x16.hintfarm.v1.ValueType\"g\n\tValueType\x12\x14\n\x0c\x65lement_type\x18\x01 \x01(\t\x12\x0e\n\x06tensor\x18\x02 \x01(\x08\x12\r\n\x05shape\x18\x03 \x03(\x03\x12\x0c\n\x04name\x18\x04 \x01(\t\x12\x17\n\x0f\x64imension_names\x18\x05 \x03(\t\"M\n\tParameter\x12\r\n\x05scope\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\t\x12$\n\x04type\x18\x03 \x01(\x0b\x32\x16.hintfarm.v1.ValueType\"\xdb\x01\n\tInputHint\x12\x10\n\x08\x66unction\x18\x01 \x01(\t\x12\x10\n\x08\x61rgument\x18\x02 \x01(\r\x12\x16\n\tdimension\x18\x03 \x01(\rH\x00\x88\x01\x01\x12!\n\x05range\x18\x04 \x01(\x0b\x32\x12.hintfarm.v1.Range\x12\'\n\x06origin\x18\x05 \x01(\x0e\x32\x17.hintfarm.v1.HintOrigin\x12\'\n\x08position\x18\x06 \x01(\x0b\x32\x15.hintfarm.v1.Position\x12\x0f\n\x07guarded\x18\x07 \x01(\x08\x42\x0c\n\n_dimension\"o\n\nDiagnostic\x12\'\n\x08severity\x18\x01 \x01(\x0e\x32\x15.hintfarm.v1.Severity\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\'\n\x08position\x18\x03 \x01(\x0b\x32\x15.hintfarm.v1.Position*\xa8\x01\n\x0ePreferenceFate\x12\x1f\n\x1bPREFERENCE_FATE_UNSPECIFIED\x10\x00\x12\x19\n\x15PREFERENCE_FATE_BUILT\x10\x01\x12\x1c\n\x18PREFERENCE_FATE_PROMISED\x10\x02\x12\x1f\n\x1bPREFERENCE_FATE_UNREACHABLE\x10\x03\x12\x1b\n\x17PREFERENCE_FATE_DROPPED\x10\x04*\x96\x01\n\tInputForm\x12\x1a\n\x16INPUT_FORM_UNSPECIFIED\x10\x00\x12\x16\n\x12INPUT_FORM_PROGRAM\x10\x01\x12\x19\n\x15INPUT_FORM_EXECUTABLE\x10\x02\x12 \n\x1cINPUT_FORM_EXECUTABLE_SOURCE\x10\x03\x12\x18\n\x14INPUT_FORM_BENCHMARK\x10\x04*a\n\x08Severity\x12\x18\n\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x12\n\x0eSEVERITY_ERROR\x10\x01\x12\x14\n\x10SEVERITY_WARNING\x10\x02\x12\x11\n\rSEVERITY_NOTE\x10\x03\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'hintfarm.v1.report_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PREFERENCEFATE']._serialized_start=1482
-  _globals['_PREFERENCEFATE']._serialized_end=1650
-  _globals['_INPUTFORM']._serialized_start=1653
-  _globals['_INPUTFORM']._serialized_end=1803
-  _globals['_SEVERITY']._serialized_start=1805
-  _globals['_SEVERITY']._serialized_end=1902
+  _globals['_PREFERENCEFATE']._serialized_start=1588
+  _globals['_PREFERENCEFATE']._serialized_end=1756
+  _globals['_INPUTFORM']._serialized_start=1759
+  _globals['_INPUTFORM']._serialized_end=1909
+  _globals['_SEVERITY']._serialized_start=1911
+  _globals['_SEVERITY']._serialized_end=2008
   _globals['_REPORT']._serialized_start=75
-  _globals['_REPORT']._serialized_end=600
-  _globals['_PREFERENCEREPORT']._serialized_start=602
-  _globals['_PREFERENCEREPORT']._serialized_end=717
-  _globals['_VARIANT']._serialized_start=719
-  _globals['_VARIANT']._serialized_end=779
-  _globals['_COMPILER']._serialized_start=781
-  _globals['_COMPILER']._serialized_end=850
-  _globals['_FUNCTION']._serialized_start=852
-  _globals['_FUNCTION']._serialized_end=960
-  _globals['_VALUETYPE']._serialized_start=962
-  _globals['_VALUETYPE']._serialized_end=1065
-  _globals['_PARAMETER']._serialized_start=1067
-  _globals['_PARAMETER']._serialized_end=1144
-  _globals['_INPUTHINT']._serialized_start=1147
-  _globals['_INPUTHINT']._serialized_end=1366
-  _globals['_DIAGNOSTIC']._serialized_start=1368
-  _globals['_DIAGNOSTIC']._serialized_end=1479
+  _globals['_REPORT']._serialized_end=647
+  _globals['_TUNINGRULE']._serialized_start=649
+  _globals['_TUNINGRULE']._serialized_end=706
+  _globals['_PREFERENCEREPORT']._serialized_start=708
+  _globals['_PREFERENCEREPORT']._serialized_end=823
+  _globals['_VARIANT']._serialized_start=825
+  _globals['_VARIANT']._serialized_end=885
+  _globals['_COMPILER']._serialized_start=887
+  _globals['_COMPILER']._serialized_end=956
+  _globals['_FUNCTION']._serialized_start=958
+  _globals['_FUNCTION']._serialized_end=1066
+  _globals['_VALUETYPE']._serialized_start=1068
+  _globals['_VALUETYPE']._serialized_end=1171
+  _globals['_PARAMETER']._serialized_start=1173
+  _globals['_PARAMETER']._serialized_end=1250
+  _globals['_INPUTHINT']._serialized_start=1253
+  _globals['_INPUTHINT']._serialized_end=1472
+  _globals['_DIAGNOSTIC']._serialized_start=1474
+  _globals['_DIAGNOSTIC']._serialized_end=1585
 # @@protoc_insertion_point(module_scope)

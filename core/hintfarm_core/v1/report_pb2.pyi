@@ -121,6 +121,7 @@ class Report(_message.Message):
     VARIANTS_FIELD_NUMBER: _builtins.int
     STATEFUL_FIELD_NUMBER: _builtins.int
     FILES_FIELD_NUMBER: _builtins.int
+    TUNING_RULES_FIELD_NUMBER: _builtins.int
     format_version: _builtins.int
     """1. Raised only when a field changes its meaning; new fields do not raise it."""
     target: _builtins.str
@@ -166,6 +167,10 @@ class Report(_message.Message):
     def files(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The files beside the report other than binaries and their listings: weights and dumps."""
 
+    @_builtins.property
+    def tuning_rules(self) -> _containers.RepeatedCompositeFieldContainer[Global___TuningRule]:
+        """Every rule of the request's tuning spec."""
+
     def __init__(
         self,
         *,
@@ -184,14 +189,47 @@ class Report(_message.Message):
         variants: _abc.Iterable[Global___Variant] | None = ...,
         stateful: _builtins.bool = ...,
         files: _abc.Iterable[_builtins.str] | None = ...,
+        tuning_rules: _abc.Iterable[Global___TuningRule] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "files", b"files", "form", b"form", "format_version", b"format_version", "functions", b"functions", "input_hints", b"input_hints", "kernels", b"kernels", "parameters", b"parameters", "pipeline", b"pipeline", "preferences", b"preferences", "stages", b"stages", "stateful", b"stateful", "target", b"target", "variants", b"variants", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["compiler", b"compiler", "files", b"files", "form", b"form", "format_version", b"format_version", "functions", b"functions", "input_hints", b"input_hints", "kernels", b"kernels", "parameters", b"parameters", "pipeline", b"pipeline", "preferences", b"preferences", "stages", b"stages", "stateful", b"stateful", "target", b"target", "tuning_rules", b"tuning_rules", "variants", b"variants", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Report: _TypeAlias = Report  # noqa: Y015
+
+@_typing.final
+class TuningRule(_message.Message):
+    """A matcher of a tuning spec's `transform.foreach_match`, or an entry point that has none."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    KERNELS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Its symbol, without the `@`."""
+    line: _builtins.int
+    """Where the spec defines it. 0 if that is not known."""
+    @_builtins.property
+    def kernels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The kernels that it matches."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        line: _builtins.int = ...,
+        kernels: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kernels", b"kernels", "line", b"line", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TuningRule: _TypeAlias = TuningRule  # noqa: Y015
 
 @_typing.final
 class PreferenceReport(_message.Message):

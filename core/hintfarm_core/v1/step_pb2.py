@@ -28,7 +28,7 @@ from hintfarm_core.v1 import kernel_report_pb2 as hintfarm_dot_v1_dot_kernel__re
 from hintfarm_core.v1 import report_pb2 as hintfarm_dot_v1_dot_report__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16hintfarm/v1/step.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\x1a\x19hintfarm/v1/compile.proto\x1a\x1fhintfarm/v1/kernel_report.proto\x1a\x18hintfarm/v1/report.proto\"\xeb\x01\n\x04Step\x12#\n\x04kind\x18\x01 \x01(\x0e\x32\x15.hintfarm.v1.StepKind\x12\x0e\n\x06target\x18\x02 \x01(\t\x12,\n\x07options\x18\x03 \x01(\x0b\x32\x1b.hintfarm.v1.CompileOptions\x12-\n\x06inputs\x18\x04 \x03(\x0b\x32\x1d.hintfarm.v1.Step.InputsEntry\x12\r\n\x05label\x18\x05 \x01(\t\x1a\x42\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.hintfarm.v1.Digest:\x02\x38\x01\"R\n\x04Task\x12\x1f\n\x04step\x18\x01 \x01(\x0b\x32\x11.hintfarm.v1.Step\x12)\n\x06needed\x18\x02 \x03(\x0b\x32\x19.hintfarm.v1.TargetResult\"f\n\x07Outcome\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x19.hintfarm.v1.TargetResultH\x00\x12#\n\x05needs\x18\x02 \x01(\x0b\x32\x12.hintfarm.v1.NeedsH\x00\x42\t\n\x07outcome\"J\n\x05Needs\x12 \n\x05steps\x18\x01 \x03(\x0b\x32\x11.hintfarm.v1.Step\x12\x1f\n\x04then\x18\x02 \x01(\x0b\x32\x11.hintfarm.v1.Step\"\xaf\x01\n\x04Plan\x12#\n\x06report\x18\x01 \x01(\x0b\x32\x13.hintfarm.v1.Report\x12\r\n\x05phase\x18\x02 \x01(\t\x12+\n\x0csource_hints\x18\x03 \x03(\x0b\x32\x15.hintfarm.v1.Position\x12+\n\x07kernels\x18\x04 \x03(\x0b\x32\x1a.hintfarm.v1.PlannedKernel\x12\x19\n\x11variant_functions\x18\x05 \x03(\t\"^\n\rPlannedKernel\x12\x12\n\nexecutable\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\r\x12+\n\x07\x65xports\x18\x03 \x03(\x0b\x32\x1a.hintfarm.v1.PlannedExport\"}\n\rPlannedExport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\ndispatches\x18\x02 \x03(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\t\x12&\n\x05hints\x18\x04 \x03(\x0b\x32\x17.hintfarm.v1.HintReport\x12\r\n\x05sites\x18\x05 \x03(\t*\x90\x01\n\x08StepKind\x12\x19\n\x15STEP_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11STEP_KIND_COMPILE\x10\x01\x12\x13\n\x0fSTEP_KIND_FRONT\x10\x02\x12\x13\n\x0fSTEP_KIND_SPLIT\x10\x03\x12\x14\n\x10STEP_KIND_KERNEL\x10\x04\x12\x12\n\x0eSTEP_KIND_LINK\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16hintfarm/v1/step.proto\x12\x0bhintfarm.v1\x1a\x16hintfarm/v1/blob.proto\x1a\x19hintfarm/v1/compile.proto\x1a\x1fhintfarm/v1/kernel_report.proto\x1a\x18hintfarm/v1/report.proto\"\xeb\x01\n\x04Step\x12#\n\x04kind\x18\x01 \x01(\x0e\x32\x15.hintfarm.v1.StepKind\x12\x0e\n\x06target\x18\x02 \x01(\t\x12,\n\x07options\x18\x03 \x01(\x0b\x32\x1b.hintfarm.v1.CompileOptions\x12-\n\x06inputs\x18\x04 \x03(\x0b\x32\x1d.hintfarm.v1.Step.InputsEntry\x12\r\n\x05label\x18\x05 \x01(\t\x1a\x42\n\x0bInputsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.hintfarm.v1.Digest:\x02\x38\x01\"R\n\x04Task\x12\x1f\n\x04step\x18\x01 \x01(\x0b\x32\x11.hintfarm.v1.Step\x12)\n\x06needed\x18\x02 \x03(\x0b\x32\x19.hintfarm.v1.TargetResult\"f\n\x07Outcome\x12+\n\x06result\x18\x01 \x01(\x0b\x32\x19.hintfarm.v1.TargetResultH\x00\x12#\n\x05needs\x18\x02 \x01(\x0b\x32\x12.hintfarm.v1.NeedsH\x00\x42\t\n\x07outcome\"J\n\x05Needs\x12 \n\x05steps\x18\x01 \x03(\x0b\x32\x11.hintfarm.v1.Step\x12\x1f\n\x04then\x18\x02 \x01(\x0b\x32\x11.hintfarm.v1.Step\"\xaf\x01\n\x04Plan\x12#\n\x06report\x18\x01 \x01(\x0b\x32\x13.hintfarm.v1.Report\x12\r\n\x05phase\x18\x02 \x01(\t\x12+\n\x0csource_hints\x18\x03 \x03(\x0b\x32\x15.hintfarm.v1.Position\x12+\n\x07kernels\x18\x04 \x03(\x0b\x32\x1a.hintfarm.v1.PlannedKernel\x12\x19\n\x11variant_functions\x18\x05 \x03(\t\"\xb7\x01\n\rPlannedKernel\x12\x12\n\nexecutable\x18\x01 \x01(\t\x12\x0c\n\x04step\x18\x02 \x01(\r\x12+\n\x07\x65xports\x18\x03 \x03(\x0b\x32\x1a.hintfarm.v1.PlannedExport\x12(\n\x0btuning_spec\x18\x04 \x01(\x0b\x32\x13.hintfarm.v1.Digest\x12-\n\x0ctuning_rules\x18\x05 \x03(\x0b\x32\x17.hintfarm.v1.TuningRule\"}\n\rPlannedExport\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\ndispatches\x18\x02 \x03(\t\x12\x13\n\x0b\x66ingerprint\x18\x03 \x01(\t\x12&\n\x05hints\x18\x04 \x03(\x0b\x32\x17.hintfarm.v1.HintReport\x12\r\n\x05sites\x18\x05 \x03(\t*\x90\x01\n\x08StepKind\x12\x19\n\x15STEP_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11STEP_KIND_COMPILE\x10\x01\x12\x13\n\x0fSTEP_KIND_FRONT\x10\x02\x12\x13\n\x0fSTEP_KIND_SPLIT\x10\x03\x12\x14\n\x10STEP_KIND_KERNEL\x10\x04\x12\x12\n\x0eSTEP_KIND_LINK\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,8 +37,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_STEP_INPUTSENTRY']._loaded_options = None
   _globals['_STEP_INPUTSENTRY']._serialized_options = b'8\001'
-  _globals['_STEPKIND']._serialized_start=1053
-  _globals['_STEPKIND']._serialized_end=1197
+  _globals['_STEPKIND']._serialized_start=1143
+  _globals['_STEPKIND']._serialized_end=1287
   _globals['_STEP']._serialized_start=150
   _globals['_STEP']._serialized_end=385
   _globals['_STEP_INPUTSENTRY']._serialized_start=319
@@ -51,8 +51,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_NEEDS']._serialized_end=649
   _globals['_PLAN']._serialized_start=652
   _globals['_PLAN']._serialized_end=827
-  _globals['_PLANNEDKERNEL']._serialized_start=829
-  _globals['_PLANNEDKERNEL']._serialized_end=923
-  _globals['_PLANNEDEXPORT']._serialized_start=925
-  _globals['_PLANNEDEXPORT']._serialized_end=1050
+  _globals['_PLANNEDKERNEL']._serialized_start=830
+  _globals['_PLANNEDKERNEL']._serialized_end=1013
+  _globals['_PLANNEDEXPORT']._serialized_start=1015
+  _globals['_PLANNEDEXPORT']._serialized_end=1140
 # @@protoc_insertion_point(module_scope)

@@ -266,21 +266,31 @@ class PlannedKernel(_message.Message):
     EXECUTABLE_FIELD_NUMBER: _builtins.int
     STEP_FIELD_NUMBER: _builtins.int
     EXPORTS_FIELD_NUMBER: _builtins.int
+    TUNING_SPEC_FIELD_NUMBER: _builtins.int
+    TUNING_RULES_FIELD_NUMBER: _builtins.int
     executable: _builtins.str
     step: _builtins.int
     """Its step's place in `Needs.steps`."""
     @_builtins.property
     def exports(self) -> _containers.RepeatedCompositeFieldContainer[Global___PlannedExport]: ...
+    @_builtins.property
+    def tuning_spec(self) -> _blob_pb2.Digest:
+        """The part of the request's tuning spec that its step gets, and the rules that match it."""
+
+    @_builtins.property
+    def tuning_rules(self) -> _containers.RepeatedCompositeFieldContainer[_report_pb2.TuningRule]: ...
     def __init__(
         self,
         *,
         executable: _builtins.str = ...,
         step: _builtins.int = ...,
         exports: _abc.Iterable[Global___PlannedExport] | None = ...,
+        tuning_spec: _blob_pb2.Digest | None = ...,
+        tuning_rules: _abc.Iterable[_report_pb2.TuningRule] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["tuning_spec", b"tuning_spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["executable", b"executable", "exports", b"exports", "step", b"step"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["executable", b"executable", "exports", b"exports", "step", b"step", "tuning_rules", b"tuning_rules", "tuning_spec", b"tuning_spec"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

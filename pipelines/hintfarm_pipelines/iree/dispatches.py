@@ -24,9 +24,11 @@ def is_open(export: ir.Operation, function: ir.Operation) -> bool:
     if len(counts) != 1 or "workgroup_size" in export.attributes:
         return False
     body = counts[0].block.operations
-    return list(body[len(body) - 1].operands) == list(counts[0].results) and not any(
-        name in operation.attributes for operation in descendants(function) for name in _CONFIGURATION
-    )
+    return list(body[len(body) - 1].operands) == list(counts[0].results) and not has_configuration(function)
+
+
+def has_configuration(function: ir.Operation) -> bool:
+    return any(name in each.attributes for each in descendants(function) for name in _CONFIGURATION)
 
 
 def leaves_count_to_compiler(export: ir.Operation) -> bool:

@@ -85,6 +85,9 @@ class Driver:
         self._mapped: list[mmap.mmap] = []
         self._handler = self.context.attach_diagnostic_handler(self._record)
 
+    def set_flags(self, *flags: str) -> None:
+        self._session.set_flags(*flags)
+
     def parse(self, source: bytes | mmap.mmap, name: str = SOURCE_NAME) -> ir.Operation:
         """Parse text or bytecode to a verified `builtin.module`."""
         with self._session.invocation() as invocation:

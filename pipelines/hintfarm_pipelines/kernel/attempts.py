@@ -11,25 +11,28 @@ from hintfarm_core.targets import parse_target
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_CRASH, Failure, TargetResult
 from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_pipelines.errors import StepError, first_error
+from hintfarm_pipelines.iree.dispatches import has_configuration
 from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.executable import Executable
 from hintfarm_pipelines.iree.flags import process_flags, reproducer, tuning_spec_flag
+from hintfarm_pipelines.isolation import run_isolated, run_unprotected
 from hintfarm_pipelines.kernel import causes, emit, fallbacks, fast_paths, stages
 from hintfarm_pipelines.kernel.build import Attempt, Build
-from hintfarm_pipelines.kernel.isolation import run_isolated, run_unprotected
 from hintfarm_pipelines.kernel.registers import spills
 from hintfarm_pipelines.workspace import DISPATCH, Workspace
 
-_IREE = "IREE"
+_IREE, _SOURCE = "IREE", "the source"
 
 
 def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
     """Compile a module that holds one executable, whose one variant is for the step's target."""
     # The first attempt uses up its copy of the dispatch. Most kernels need no other.
     spare = cache(partial(_read, step, workspace))
-    tried = _try_in_turn(_results(_read(step, workspace), spare))
+    first = _read(step, workspace)
+    configured = {name for name, each in first.executable.functions().items() if has_configuration(each)}
+    tried = _try_in_turn(_results(first, spare))
     if not all(each.HasField("failure") for each in tried.values()):
-        return _best(tried)
+        return _best(tried, configured, step.options.pipeline)
     source, failure = spare(), tried[_IREE].failure
     if not _stock_fails_alike(source, workspace.read(step.inputs[DISPATCH]), failure):
         workspace.reproduce = ""
@@ -75,13 +78,13 @@ def _try_in_turn(results: Iterator[tuple[str, TargetResult]]) -> dict[str, Targe
     return tried
 
 
-def _best(tried: dict[str, TargetResult]) -> TargetResult:
+def _best(tried: dict[str, TargetResult], configured_by_source: set[str], pipeline: str) -> TargetResult:
     compiled = [name for name, result in tried.items() if not result.HasField("failure")]
     chosen = min(compiled, key=lambda name: _spills(tried[name]))
     best = tried.pop(chosen)
     for kernel in best.report.kernels:
-        kernel.configuration = chosen
-        fallbacks.warn_of_cost(kernel)
+        kernel.configuration = _SOURCE if chosen == _IREE and kernel.name in configured_by_source else chosen
+        fallbacks.warn_of_cost(kernel, pipeline)
         for name, other in tried.items():
             lost = f"it spills {_spills(other)} registers, and the chosen one {_spills(best)}"
             kernel.rejected.add(name=name, reason=other.failure.message or lost)

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 
 from iree.compiler import ir
 
-from hintfarm_core.request import STOCK
+from hintfarm_core.request import RANGES, STOCK
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE, Failure
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
+from hintfarm_core.warning_codes import warning
 from hintfarm_pipelines.hints.assumptions import strip_assumptions
 from hintfarm_pipelines.iree import dispatches, targets
 from hintfarm_pipelines.iree.attributes import one_thread
@@ -50,12 +51,16 @@ def attempts(build: Build, failure: Failure) -> Iterator[Attempt]:
         yield Attempt(_SERIAL, _serialize)
 
 
-def warn_of_cost(kernel: KernelReport) -> None:
+def warn_of_cost(kernel: KernelReport, pipeline: str) -> None:
     """Warn if the kernel's configuration is a fallback that may be slow."""
     if cost := _COSTS.get(kernel.configuration):
-        kernel.warnings.add(
-            code="fallback", message=f"IREE's own configuration failed, so this kernel was compiled {cost}"
+        advice = (
+            "Compile with the default pipeline, `ranges`, which has fast paths for most such kernels"
+            if pipeline != RANGES
+            else "The report's `rejected` has the causes. Configure it in a tuning spec or in the source"
         )
+        finding = f"IREE's own configuration failed, so this kernel was compiled {cost}"
+        kernel.warnings.append(warning("fallback", f"{finding}. {advice}"))
 
 
 def _is_open(executable: Executable) -> bool:

@@ -8,6 +8,7 @@ from iree.compiler.dialects import iree_codegen
 
 from hintfarm_core.targets import ROCDL
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
+from hintfarm_core.warning_codes import warning
 from hintfarm_pipelines.analysis.integers import AXES
 from hintfarm_pipelines.analysis.races import threads_may_race
 from hintfarm_pipelines.errors import StepError
@@ -36,11 +37,8 @@ def settle_sizes(build: Build) -> None:
                 _use(stated, function, kernel, build)
                 chosen = stated
             else:
-                kernel.report.warnings.add(
-                    code="workgroup-size-ignored",
-                    message=f"the export states a workgroup of {_text(stated)}, and IREE compiled it for "
-                    f"{_text(chosen)}. The `ranges` pipeline uses the stated size",
-                )
+                finding = f"the export states a workgroup of {_text(stated)}, and IREE compiled it for "
+                kernel.report.warnings.append(warning("workgroup-size-ignored", finding + _text(chosen)))
         kernel.size = chosen
         _check_limits(chosen, kernel, build)
 

@@ -7,6 +7,7 @@ from hintfarm_core.v1 import kernel_report_pb2
 from hintfarm_core.v1.compile_pb2 import TargetResult
 from hintfarm_core.v1.kernel_report_pb2 import HintReport, KernelReport
 from hintfarm_core.v1.step_pb2 import Plan, PlannedExport, Step
+from hintfarm_pipelines.report.tuning import name_rules
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_pipelines.workspace import LINKABLE
 
@@ -31,6 +32,7 @@ def assemble(step: Step, plan: Plan, kernels: Sequence[TargetResult]) -> TargetR
             export = exports.get(found.name, export)
             report.kernels.append(found)
             _complete(report.kernels[-1], export)
+            name_rules(report.kernels[-1], planned.tuning_rules)
             by_export[export.name].append(found.name)
             result.kernels.add(name=found.name, cached=kernel.cached, key=kernel.key.sha256)
     for variant in report.variants:

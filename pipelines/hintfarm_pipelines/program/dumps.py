@@ -8,9 +8,10 @@ from hintfarm_core import output_flags
 from hintfarm_core.v1 import blob_pb2
 from hintfarm_core.v1.blob_pb2 import Artifact
 from hintfarm_core.v1.compile_pb2 import TargetResult
-from hintfarm_pipelines.errors import StepError
+from hintfarm_core.warning_codes import warning
 from hintfarm_pipelines.iree import passes
 from hintfarm_pipelines.iree.driver import Driver, Phase
+from hintfarm_pipelines.isolation import run_isolated
 from hintfarm_pipelines.workspace import Workspace
 
 _DUMPS = {
@@ -31,13 +32,13 @@ def add_dumps(
     result: TargetResult, driver: Driver, workspace: Workspace, host: ir.Operation, flags: Sequence[str]
 ) -> None:
     """Dump a host module's executables. The configurations are IREE's own, which a tuner starts from."""
-    try:
-        for artifact in _dumps(driver, workspace, host.clone(ip=False).operation, flags):
-            add_file(result, artifact)
-    except StepError as error:
-        message = f"IREE cannot configure the kernels, so it has no dumps of that: {error.failure.message}"
-        result.report.warnings.add(code="dump-missing", message=message)
-        driver.diagnostics.clear()
+    # IREE can crash on a kernel that only a fast path compiles.
+    dumped = run_isolated(lambda: TargetResult(artifacts=_dumps(driver, workspace, host, flags)), workspace)
+    for artifact in dumped.artifacts:
+        add_file(result, artifact)
+    if dumped.HasField("failure"):
+        finding = f"IREE cannot configure the kernels, so it has no dumps: {dumped.failure.message}"
+        result.report.warnings.append(warning("dump-missing", finding))
 
 
 def add_file(result: TargetResult, artifact: Artifact) -> None:

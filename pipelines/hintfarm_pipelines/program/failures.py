@@ -14,6 +14,7 @@ from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.executable import EXECUTABLE
 from hintfarm_pipelines.iree.locations import position
 from hintfarm_pipelines.iree.operations import children, descendants
+from hintfarm_pipelines.report.tuning import rule_text
 from hintfarm_pipelines.workspace import Workspace
 
 
@@ -43,7 +44,11 @@ def failed(
             failure.kernel = failure.kernel or names[0]
             if failure.reproduce:
                 failure.reproduce = flags.reproducer(step, reproducer.name, dispatch=True)
-            _relocate(failure, next(children(driver.parse(workspace.read(dispatch)), EXECUTABLE)), executable)
+            if planned.HasField("tuning_spec"):
+                _blame_spec(failure, planned)
+            else:
+                copy = next(children(driver.parse(workspace.read(dispatch)), EXECUTABLE))
+                _relocate(failure, copy, executable)
             failure.message += _preferred_for(plan, planned)
         for name in names:
             result.kernels.add(name=name, cached=kernel.cached, key=kernel.key.sha256, failure=failure)
@@ -60,6 +65,14 @@ def _preferred_for(plan: Plan, kernel: PlannedKernel) -> str:
     if not shapes or not all(shapes):
         return ""
     return f" (the kernel is only for the preferred shapes {'; '.join(shapes)}, so leave those out)"
+
+
+def _blame_spec(failure: Failure, kernel: PlannedKernel) -> None:
+    """Point at the rule, and not at the source's line, where there is nothing to correct."""
+    for diagnostic in failure.diagnostics:
+        failure.message = failure.message.replace(_place(diagnostic.position), "", 1)
+        diagnostic.ClearField("position")
+    failure.message = f"{rule_text(kernel.tuning_rules)} fails on kernel {failure.kernel}: {failure.message}"
 
 
 def _relocate(failure: Failure, dispatch: ir.Operation, original: ir.Operation) -> None:

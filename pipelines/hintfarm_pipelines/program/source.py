@@ -11,6 +11,7 @@ from hintfarm_core.v1 import compile_pb2, report_pb2
 from hintfarm_core.v1.compile_pb2 import CompileOptions
 from hintfarm_core.v1.kernel_report_pb2 import Position
 from hintfarm_core.v1.step_pb2 import Plan, Step
+from hintfarm_core.warning_codes import warning
 from hintfarm_pipelines.errors import StepError
 from hintfarm_pipelines.hints.assumptions import (
     ASSUME,
@@ -72,16 +73,13 @@ class Source:
     def hint_places(self) -> set[tuple[int, int]]:
         return {(each.line, each.column) for each in self.plan.source_hints}
 
-    def warn(self, code: str, message: str) -> None:
-        self.plan.report.warnings.add(code=code, message=message)
+    def warn(self, code: str, finding: str) -> None:
+        self.plan.report.warnings.append(warning(code, finding))
 
 
 def load_source(step: Step, driver: Driver, workspace: Workspace) -> tuple[Source, str]:
     """Return the source, and its outline (see `outline`)."""
     with workspace.stage("parse"):
-        if step.options.HasField("tuning_spec"):
-            spec = driver.parse(workspace.read(step.options.tuning_spec.digest), "tuning spec")
-            screen(spec, outline(spec), "tuning spec")
         module = driver.parse(workspace.map(step.inputs[SOURCE]))
         text = outline(module)
         screen(module, text, "source")

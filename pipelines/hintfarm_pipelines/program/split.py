@@ -209,7 +209,6 @@ def _kernel_step(source: Source, target: Target, executable: ir.Operation, label
     options = CompileOptions(
         pipeline=source.options.pipeline,
         flags=filter(is_kernel_flag, source.options.flags),
-        tuning_spec=source.options.tuning_spec if source.options.HasField("tuning_spec") else None,
         compiler_version=source.options.compiler_version,
         intermediates=source.options.intermediates,
     )

@@ -22,8 +22,9 @@ def warn_of_spills(report: KernelReport) -> None:
     if spilled:
         report.warnings.add(
             code="spill",
-            message=f"the kernel spills {', and '.join(spilled)}. Smaller tiles, in a tuning spec or the "
-            "source's lowering config, need fewer registers; so may hints on dynamic dimensions",
+            message=f"the kernel spills {', and '.join(spilled)}. If a tuning spec or the source configures "
+            "it, give it smaller tiles or leave it to the compiler. Otherwise use the default pipeline, or "
+            "hint its dynamic dimensions",
         )
 
 
@@ -46,7 +47,7 @@ def warn_of_idle_matrix_cores(report: KernelReport, target: Target, obstacles: l
     else:
         remedy = (
             "On Vulkan no divisor is enough: IREE needs static shapes, with M, N and K in multiples of the "
-            "matrix instruction's. Name the commonest sizes with --prefer, or give a hint of one value"
+            "matrix instruction's. Give a hint of one value; --prefer does as much for the shapes that it names"
         )
     causes = "; ".join(map(_cause, obstacles))
     report.warnings.add(

@@ -6,6 +6,7 @@ from hintfarm_core.ranges import Interval
 from hintfarm_core.targets import ASSUME_SUFFIX, ROCDL, Target
 from hintfarm_core.v1 import kernel_report_pb2
 from hintfarm_core.v1.kernel_report_pb2 import Annotation, AnnotationKind, HintReport, KernelReport, Range
+from hintfarm_core.warning_codes import warning
 from hintfarm_pipelines.report.annotations import ANY, WORD, EmittedFacts
 
 _Found = dict[AnnotationKind.ValueType, Interval]
@@ -18,12 +19,11 @@ def settle_hints(report: KernelReport, target: Target, facts: EmittedFacts) -> N
             _settle(hint, target, facts)
     for ordinal in facts.emptied:
         if ordinal in facts.read:
-            report.warnings.add(
-                code="empty-range",
-                message=f"IREE turned the full 32-bit range of const{ordinal} into the empty "
-                "`range(i32 0, 0)`, so LLVM may delete whatever depends on it, stores too. Do not run this "
-                "kernel: compile it with the `ranges` pipeline",
+            finding = (
+                f"IREE turned the full 32-bit range of const{ordinal} into the empty `range(i32 0, 0)`, so "
+                "LLVM may delete whatever depends on it, stores too. Do not run this kernel"
             )
+            report.warnings.append(warning("empty-range", finding))
 
 
 def _settle(hint: HintReport, target: Target, facts: EmittedFacts) -> None:

@@ -51,3 +51,10 @@ end
 function operations.remember(entries)
   for _, entry in ipairs(entries) do call('SET', entry[1], entry[2], 'PX', 7 * 24 * 3600 * 1000) end
 end
+
+-- Returns each result's list of blobs, as msgpack.
+function operations.blobs_of(keys)
+  local rows = {}
+  for i, key in ipairs(keys) do rows[i] = call('HGET', key, 'blobs') end
+  return rows
+end

@@ -6,6 +6,7 @@ from hintfarm_cli.text import pluralize
 from hintfarm_core.comparison import metrics
 from hintfarm_core.comparison.formatting import change_text, number, percent, sides_text
 from hintfarm_core.v1.compare_pb2 import (
+    PAIRING_EDIT,
     PAIRING_FINGERPRINT,
     PAIRING_SITE,
     ArmSummary,
@@ -213,7 +214,7 @@ def _counterpart(pair: KernelPair) -> str:
         return f"{old} → {new or 'general'}"
     if new or old:
         return new or old
-    return pair.kernel.name.rpartition("_")[0] if pair.pairing == PAIRING_SITE else ""
+    return pair.kernel.name.rpartition("_")[0] if pair.pairing in (PAIRING_SITE, PAIRING_EDIT) else ""
 
 
 def _paths(kernel: ComparedKernel) -> list[tuple[str, ...]]:
@@ -230,7 +231,7 @@ def path_text(path: KernelPath) -> str:
 
 def _state(pair: KernelPair) -> Cell:
     if not pair.pairing:
-        return Cell("gone" if pair.HasField("baseline") else "new")
+        return Cell("removed" if pair.HasField("baseline") else "added")
     return Cell("equal" if pair.binaries_equal else "small" if pair.small else "", QUIET)
 
 

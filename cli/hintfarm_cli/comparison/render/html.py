@@ -11,6 +11,7 @@ import jinja2
 from hintfarm_cli.comparison.render import view
 from hintfarm_cli.comparison.render.arm_view import ArmView, path_text, tone
 from hintfarm_cli.comparison.render.charts import charts
+from hintfarm_cli.comparison.render.cost_view import cost_tables
 from hintfarm_core.comparison import formatting, metrics
 from hintfarm_core.text import plain
 from hintfarm_core.v1.compare_pb2 import ComparedKernel, Comparison, KernelPair
@@ -36,6 +37,7 @@ def to_html(comparison: Comparison, listings: Mapping[str, bytes]) -> str:
         view=view,
         formatting=formatting,
         charts=charts,
+        cost_tables=cost_tables,
         tone=tone,
         style=(_PAGE / "page.css").read_text("utf-8"),
         script=script,

@@ -43,7 +43,8 @@ def verdict(comparison: Comparison) -> Cell:
     compiled = f"Every arm compiled {pluralize(len(comparison.sources), 'source')}.{gates}"
     if left_out := sum(run.outcome == compare_pb2.RUN_OUTCOME_NOT_RUN for run in comparison.runs):
         return Cell(f"{compiled} {left_out:,} of {len(comparison.runs):,} runs could not be made.")
-    return Cell(compiled + (" The arms agree numerically." if comparison.runs else ""), GOOD)
+    agree = comparison.runs and not any(run.results_differ for run in comparison.runs)
+    return Cell(compiled + (" The arms agree numerically." if agree else ""), GOOD)
 
 
 def source_cell(comparison: Comparison, source: int) -> Cell:
@@ -54,8 +55,9 @@ def source_cell(comparison: Comparison, source: int) -> Cell:
 def arms_table(comparison: Comparison) -> Table:
     rows = []
     for index, arm in enumerate(comparison.arms):
-        results = [result for result in comparison.results if result.arm == index]
+        results = [result for result in comparison.results if result.arm == index and not result.absent]
         failed = sum(result.HasField("failure") for result in results)
+        seconds = sum(result.compile_seconds for result in results)
         targets = sorted({result.target for result in results})
         rows.append(
             [
@@ -66,12 +68,12 @@ def arms_table(comparison: Comparison) -> Table:
                 Cell(number(failed), BAD if failed else ""),
                 Cell(number(sum(result.cached for result in results))),
                 Cell(number(sum(result.kernels for result in results))),
-                Cell(duration(sum(result.compile_seconds for result in results))),
+                Cell(duration(seconds) if seconds else ""),
             ]
         )
     columns = [Column("arm", words=True), Column("target", optional=1), Column("IREE", optional=2)]
     columns += [Column("compiled"), Column("failed"), Column("cached", optional=3), Column("kernels")]
-    return Table("Arms", [*columns, Column("compile time", optional=1)], rows)
+    return Table("Arms", [*columns, Column("compile time", optional=1)], rows).without_empty_columns()
 
 
 def problem_tables(comparison: Comparison) -> list[Table]:
@@ -106,7 +108,7 @@ def _violations(comparison: Comparison) -> Table:
     return Table("Gate violations", columns, rows).without_empty_columns()
 
 
-def run_tables(comparison: Comparison) -> list[Table]:
+def run_tables(comparison: Comparison, with_kernels: bool = True) -> list[Table]:
     """Return a table for each function that ran, and one that lists the runs that were not timed."""
     functions = defaultdict(list)
     untimed = defaultdict(list)
@@ -125,7 +127,7 @@ def run_tables(comparison: Comparison) -> list[Table]:
             measured = [_run_row(comparison, run) for run in others]
             tables.append(Table("Measured", columns, measured, _conditions(others), subject))
         if counted:
-            tables.append(_counts(comparison, counted)._replace(subject=subject))
+            tables.append(_counts(comparison, counted, with_kernels)._replace(subject=subject))
     rows = [
         [
             Cell(comparison.arms[arm].name),
@@ -144,7 +146,7 @@ def run_tables(comparison: Comparison) -> list[Table]:
     return [table.without_empty_columns() for table in tables if table.rows]
 
 
-def _counts(comparison: Comparison, runs: list[MeasuredRun]) -> Table:
+def _counts(comparison: Comparison, runs: list[MeasuredRun], with_kernels: bool) -> Table:
     """Give each arm a row for the whole call, and one for each of its kernels."""
     totals = [[sum(getattr(kernel, field) for kernel in run.kernels) for field in _COUNTS] for run in runs]
     rows = []
@@ -155,7 +157,7 @@ def _counts(comparison: Comparison, runs: list[MeasuredRun]) -> Table:
         )
         rows += (
             [Cell(), Cell(kernel.name), Cell(), *(Cell(number(getattr(kernel, field))) for field in _COUNTS)]
-            for kernel in run.kernels
+            for kernel in (run.kernels if with_kernels else ())
         )
     columns = [Column("arm", words=True), Column("kernel", words=True), Column("ratio"), *_COUNTS.values()]
     return Table("Emulated", columns, rows, f"{_conditions(runs)} {_EMULATED}")
@@ -181,6 +183,8 @@ def _conditions(runs: list[MeasuredRun]) -> str:
     for run in runs:
         if run.device:
             sentences += [f"On {run.device}.", f"Inputs: {', '.join(run.inputs) or 'none'}.", *run.notes]
+        if run.results_differ:
+            sentences.append("The results differ, as the sources do.")
         if run.seconds.count:
             sentences.append(f"{run.seconds.count} interleaved rounds.")
     return " ".join(dict.fromkeys(sentences))
