@@ -91,6 +91,7 @@ def command(
             raise RequestError(f"{file} is a dispatch, and advice is on the inputs of a whole program")
         calls = seen_shapes.read_calls(shapes.read(), baseline) if shapes else None
         work = workload.seen_workload(calls, baseline) if calls else workload.assumed_workload(baseline, at)
+        meter = obstacle or Meter(compile_((), ()), work, run_settings)
         tries = max_tries or _default_tries(baseline, each_input)
         advisor = Advisor(baseline, report_with, tries, each_input)
         found = advisor.advise() if tries else []
@@ -100,7 +101,7 @@ def command(
             any(advice.hints == candidate for advice in found),
             work,
             lambda more, prefer: compile_(tuple(more), tuple(prefer)),
-            obstacle or Meter(compile_((), ()), work, run_settings),
+            meter,
         )
     proposals = seen_shapes.propose(calls, baseline) if calls else []
     view = AdviceView(baseline, advisor, found, proposals, work, not (calls or at), recommendation, hints)

@@ -1,21 +1,23 @@
 """Chooses one set of hints and preferences, by measuring what each adds.
 
-It compiles two candidates: one with hints, and then one with preferences, which keeps the hints if they have
-gained enough. A call that breaks a hint's divisor is measured with the padding that it would need.
+It compiles up to two candidates: one with hints, and then one with preferences, which keeps the hints if
+they have gained enough. A call that breaks a hint's divisor is measured with the padding that it would need.
 """
 
 import math
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 from hintfarm._results import Result
 from hintfarm_cli.comparison.advice import Advice
 from hintfarm_cli.comparison.seen_shapes import Sizes
 from hintfarm_cli.comparison.workload import Workload
-from hintfarm_core.comparison.costs import SECONDS, call_cost
+from hintfarm_core.comparison.costs import call_cost
 from hintfarm_core.hintable_inputs import Promises
 from hintfarm_core.hints import Hint, parse_hint
 from hintfarm_core.ranges import Interval
+from hintfarm_core.targets import ROCDL, parse_target
 from hintfarm_core.v1.compare_pb2 import RUN_OUTCOME_COUNTED, RUN_OUTCOME_TIMED, CallCost, MeasuredRun
 from hintfarm_core.v1.report_pb2 import Report
 from hintfarm_runtime.job import RunSettings, run_source
@@ -24,6 +26,7 @@ from hintfarm_runtime.job import RunSettings, run_source
 LEAST_GAIN = 0.03
 # The matrix instructions of every target are at most this wide, for 16-bit types.
 _TILE = 16
+_ROUNDS = 10
 
 # Compiles with additional hints and preferences.
 Compile = Callable[[Sequence[str], Sequence[str]], Result]
@@ -42,6 +45,8 @@ class Recommendation(NamedTuple):
     measured: Measurement | None
     # Why there is no measurement.
     obstacle: str = ""
+    # The candidates that were measured, and gained too little.
+    rejected: tuple["Recommendation", ...] = ()
 
 
 class NotMeasuredError(Exception):
@@ -53,8 +58,14 @@ class Meter:
 
     def __init__(self, baseline: Result, workload: Workload, settings: RunSettings) -> None:
         self._baseline, self._workload, self._settings = baseline, workload, settings
-        # The emulator's counts do not vary, so the baseline runs there only once.
-        self._counted: dict[Sizes, MeasuredRun] = {}
+        # The emulator's counts do not depend on the load, so it can run the baseline during the compiles.
+        self._early: Future[dict[Sizes, MeasuredRun]] | None = None
+        if parse_target(baseline.target).backend == ROCDL:
+            pool = ThreadPoolExecutor(1)
+            self._early = pool.submit(
+                lambda: {each: self._run([baseline], each)[0] for each in workload.samples}
+            )
+            pool.shutdown(wait=False)
 
     def measure(self, result: Result) -> Measurement:
         costs = [self._cost(result, sizes) for sizes in self._workload.samples]
@@ -66,18 +77,24 @@ class Meter:
         return Measurement(1 + added / (sum(before) or 1), costs)
 
     def _cost(self, result: Result, sizes: Sizes) -> CallCost:
+        runs = self._run([result], sizes) if self._early else []
+        if self._early and runs[0].outcome == RUN_OUTCOME_COUNTED:
+            return call_cost(self._early.result()[sizes], runs[0])
+        if self._early:
+            self._early.result()
+        return call_cost(*self._run([self._baseline, result], sizes))
+
+    def _run(self, results: list[Result], sizes: Sizes) -> list[MeasuredRun]:
         at = [Hint(*input_, values=Interval(size, size)) for input_, size in sizes]
-        settings = self._settings._replace(at=at, pads=True, function=sizes[0][0].function)
-        if sizes in self._counted:
-            runs = [self._counted[sizes], *run_source(0, [result], settings)]
-        else:
-            runs = run_source(0, [self._baseline, result], settings)
+        runs = run_source(
+            0,
+            results,
+            self._settings._replace(rounds=_ROUNDS, at=at, pads=True, function=sizes[0][0].function),
+        )
         for run in runs:
             if run.outcome not in (RUN_OUTCOME_COUNTED, RUN_OUTCOME_TIMED):
                 raise NotMeasuredError(run.reason)
-        if (cost := call_cost(*runs)).unit != SECONDS:
-            self._counted[sizes] = runs[0]
-        return cost
+        return runs
 
 
 def recommend(
@@ -105,7 +122,12 @@ def _better(
         return best
     measured = meter.measure(result)
     has_gained = measured.ratio <= best.measured.ratio * (1 - LEAST_GAIN)
-    return Recommendation(hints, preferences, measured) if has_gained else best
+    tried = Recommendation(hints, preferences, measured)
+    return (
+        tried._replace(rejected=best.rejected)
+        if has_gained
+        else best._replace(rejected=(*best.rejected, tried))
+    )
 
 
 def candidate_hints(found: Sequence[Advice], workload: Workload, baseline: Report) -> list[str]:
@@ -116,7 +138,12 @@ def candidate_hints(found: Sequence[Advice], workload: Workload, baseline: Repor
         if all(size <= promises.at([input_]).max for sizes in calls for input_, size in sizes):
             return advice.hints
     known, hints = Promises([baseline]), []
-    needs_tiles = any(each.contraction and not each.instructions.matrix for each in baseline.kernels)
+    needs_tiles = any(
+        each.code == "no-matrix-cores" for kernel in baseline.kernels for each in kernel.warnings
+    )
+    if not needs_tiles and len(calls) <= len(workload.preferences):
+        # Every call has a preference, which leaves little for a promise to gain.
+        return []
     for axis in sorted({input_.dimension or 0 for sizes in calls for input_, _ in sizes}):
         found_here = {each for sizes in calls for each in sizes if each[0].dimension == axis}
         values = [size for _, size in found_here]

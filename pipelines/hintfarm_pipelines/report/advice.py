@@ -47,7 +47,7 @@ def warn_of_idle_matrix_cores(report: KernelReport, target: Target, obstacles: l
     else:
         remedy = (
             "On Vulkan no divisor is enough: IREE needs static shapes, with M, N and K in multiples of the "
-            "matrix instruction's. Give a hint of one value; --prefer does as much for the shapes that it names"
+            "matrix instruction's. Give a hint of one value; --prefer helps only the shapes that it names"
         )
     causes = "; ".join(map(_cause, obstacles))
     report.warnings.add(

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -52,7 +53,7 @@ class AdviceView(NamedTuple):
         return "\n\n".join([*self._preferences(), self._as_given(), *self._search(), *self._recommended()])
 
     def json(self) -> str:
-        hints, preferences, measured, obstacle = self.recommendation
+        hints, preferences, measured, obstacle, _ = self.recommendation
         recommendation = {
             "hints": [*self.given_hints, *hints],
             "preferences": preferences,
@@ -115,7 +116,10 @@ class AdviceView(NamedTuple):
         )
 
     def _recommended(self) -> Iterator[str]:
-        hints, preferences, measured, obstacle = self.recommendation
+        hints, preferences, measured, obstacle, _ = self.recommendation
+        for each in self.recommendation.rejected:
+            changes = [change_of(cost) for cost in each.measured.costs] if each.measured else []
+            yield f"{_pasted(each.hints, each.preferences)}\n    gains too little: {'; '.join(changes)}"
         notes = [_PROMISE] * bool(hints) + [_PREFERRED] * bool(preferences)
         if notes := notes + [_ASSUMED] * bool(self.is_assumed and measured):
             yield _wrapped(" ".join(notes))
@@ -145,7 +149,7 @@ def _pasted(hints: Sequence[str], preferences: Sequence[str]) -> str:
 
 
 def _wrapped(text: str) -> str:
-    return click.wrap_text(text, 78)
+    return textwrap.fill(text, 78, break_on_hyphens=False)
 
 
 def _sentences(effects: Sequence[Effect], column: int) -> list[str]:
