@@ -61,7 +61,7 @@ def _through_the_client(bench: Bench, address: str, sources: list[str]) -> Itera
         )
         runner.run(client.close())
         runner.run(channel.close())
-    yield Row("cache hit, median, to a bare call", alone["farm"], alone["bare"], at_most=2)
+    yield Row("cache hit, median, to a bare call", alone["farm"], alone["bare"], at_most=1.5)
     yield Row("cache hit, 99th percentile, to the bare median", tails, alone["bare"], at_most=5)
     yield Row(
         f"cache hits, {CALLERS} callers", crowd["farm"], crowd["bare"], at_least=0.6, unit="{:,.0f}/s".format

@@ -193,7 +193,9 @@ def test_weights_come_from_a_file_or_are_said_to_be_made_up(compare, tmp_path):
 
 
 def test_the_advised_divisor_is_the_weakest_that_reaches_the_matrix_cores(command, farm):
-    status, printed = command("advise", MATMUL, "-t", "gfx942", "--pipeline", "nofastpaths", "--json")
+    status, printed = command(
+        "advise", MATMUL, "-t", "gfx942", "--pipeline", "nofastpaths", "--json", "--no-run"
+    )
     best = json.loads(printed)["advice"][0]
     assert (status, best["gains"][0]["metric"]) == (0, "matrix_cores")
     (hint,) = best["hints"]

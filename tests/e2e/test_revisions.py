@@ -12,11 +12,9 @@ import hintfarm
 from hintfarm.v1.compare_pb2 import PAIRING_EDIT, PAIRING_FINGERPRINT, RUN_OUTCOME_DISAGREES, Comparison
 from tests.e2e.test_compare import FALSE_PROMISE
 from tests.support.cli import DISPATCH
-from tests.support.tuning import configuration, spec
+from tests.support.tuning import ONE_RESULT_EACH, spec
 
 MANIFEST = 'format_version = 1\n[[build]]\nsources = "models/*.mlir"\ntargets = "gfx942"\n'
-# One thread for each result, and no matrix instruction.
-SLOW = configuration("workgroup = [1, 64, 0], thread = [1, 1, 0], reduction = [0, 0, 1]", 64)
 
 
 def chain(*widths, last="math.absf"):
@@ -96,7 +94,7 @@ def test_the_documented_recipe_names_a_planted_regression_first(command, compare
     shutil.copytree("kernels", "last")
     shutil.copy("kernels/hintfarm.lock", "base.lock")
     Path("models/gone.mlir").rename("models/added.mlir")
-    write("spec.mlir", spec(slow=("16x64xf16", SLOW)))
+    write("spec.mlir", spec(slow=("16x64xf16", ONE_RESULT_EACH)))
     write("build.toml", MANIFEST + 'tuning_spec = "spec.mlir"\n')
     assert command("build", "build.toml", "-o", "kernels")[0] == 0
     shutil.copy("kernels/hintfarm.lock", "new.lock")

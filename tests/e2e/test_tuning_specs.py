@@ -70,6 +70,12 @@ def test_a_spec_for_another_target_fails_at_its_rule(tune):
     assert "MFMA_F32_16x16x16_F16, which gfx1100 lacks" in printed
 
 
+def test_a_spec_that_does_not_parse_fails_at_its_line(tune):
+    assert (
+        "cannot parse the tuning spec: line 6: " in tune(spec(small=SMALL).replace("get_operand", "get"))[2]
+    )
+
+
 def test_a_failure_that_a_rule_causes_names_the_rule(tune):
     crowded = configuration("workgroup = [16, 128, 0], thread = [1, 1, 0], reduction = [0, 0, 4]", 2048)
     status, result, printed = tune(spec(small=SMALL, crowded=(MEDIUM[0], crowded)))

@@ -12,7 +12,7 @@ from tests.pipelines.program.sources import native
 from tests.pipelines.report.sources import matmul
 from tests.pipelines.report.test_kernel_facts import widening
 from tests.support.cli import FAULTS, ROOT
-from tests.support.tuning import SMALL, STALE, spec
+from tests.support.tuning import ONE_RESULT_EACH, SMALL, STALE, spec
 
 SPILLING = (FAULTS / "spill_tuned_matmul.mlir").read_text()
 FULL_RANGE = (FAULTS / "hint_full_u32.mlir").read_text()
@@ -64,6 +64,15 @@ CASES = [
     case("spill", "smaller tiles", SPILLING, "-t gfx942", edited=SMALLER_TILES),
     with_hint("no-matrix-cores", "multiple of 16", matmul("?"), NO_FAST_PATHS, "--hint dim0=%16"),
     with_hint("no-matrix-cores", "one value", matmul("?"), "-t vulkan-rdna3", "--hint dim0=64", "-vulkan"),
+    case(
+        "no-matrix-cores",
+        "leave the kernel to the compiler",
+        matmul("?"),
+        "-t gfx942 --tuning-spec plain",
+        then="-t gfx942",
+        files={"plain": spec(plain=("?x128xf16", ONE_RESULT_EACH))},
+        name="-tuned",
+    ),
     with_hint("scalarized-extension", "multiple of 16", ROWS, "-t gfx942", "--hint dim0=%16"),
     with_hint("index-32-bit", "smaller bounds", FULL_RANGE, "-t vulkan", "--hint dim0=..2147483647"),
     case("fallback", "the default pipeline", HALF_SUMS, "-t gfx942 --pipeline nohints", then="-t gfx942"),

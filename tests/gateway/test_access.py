@@ -9,8 +9,9 @@ from hintfarm.v1 import farm_pb2
 from hintfarm.v1.compile_pb2 import PRIORITY_BATCH
 from hintfarm.v1.farm_pb2 import CancelRequest, CompileBatchRequest, SubmitRequest, WatchRequest
 from hintfarm.v1.farm_pb2_grpc import FarmServiceStub
+from hintfarm.v1.pins_pb2 import FindResultsRequest
 from hintfarm.v1.status_pb2 import GetCapabilitiesRequest, PurgeRequest
-from hintfarm_core.content import digest_of
+from hintfarm_core.content import artifact_set, digest_of
 from tests.gateway.calls import DISPATCH, download, fresh, held_up, refused, request_for, upload
 from tests.support.farm import CHANNEL_OPTIONS, Farm
 
@@ -114,6 +115,10 @@ def test_a_second_tenant_gets_nothing_of_the_first(secured, other):
         list(second.Watch(WatchRequest(id=submission)))
     with refused(StatusCode.NOT_FOUND):
         second.Cancel(CancelRequest(id=submission))
+    wanted = FindResultsRequest(
+        wanted=[{"artifacts": artifact_set(a.digest.sha256 for a in result.artifacts)}]
+    )
+    assert [bool(each.FindResults(wanted).results[0].size) for each in (first, second)] == [True, False]
     assert second.Purge(PurgeRequest(keys=[result.key.sha256, result.kernels[0].key])).results == 0
     # Not even whether the first has compiled it.
     (own,) = second.Compile(request_for(source)).results

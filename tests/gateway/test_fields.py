@@ -29,6 +29,8 @@ SCALARS = {
 
 
 def values(field):
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        return st.dictionaries(*map(values, field.message_type.fields), max_size=3)
     if field.message_type:
         one = messages(field.message_type)
     else:

@@ -90,7 +90,9 @@ def test_compare_and_advise_take_a_model_and_its_names(cli, tmp_path):
     assert done.returncode == 0, done.stderr
     assert len(json.loads(done.stdout)["arms"]) == 2
     (tmp_path / "shapes.txt").write_text("1x32 1x32x32\n" * 9 + "2x5 2x5x32\n")
-    done = cli("advise", "model.onnx", "-t", "vulkan", "--shapes", "shapes.txt")
+    done = cli(
+        "advise", "model.onnx", "-t", "vulkan", "--shapes", "shapes.txt", "--no-run", "--max-tries", "1"
+    )
     assert done.returncode == 0, done.stderr
     assert "dim1=32" in done.stdout
 

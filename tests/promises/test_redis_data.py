@@ -10,7 +10,9 @@ import pytest
 from google.protobuf.json_format import ParseDict
 
 import hintfarm
+from hintfarm._saved import read_report
 from hintfarm.v1.compile_pb2 import CompileResponse
+from hintfarm_cli.comparison.revisions import read_built
 from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_store.backend import Backend
 from hintfarm_store.blob_store import Location
@@ -52,6 +54,16 @@ def test_every_artifact_is_readable_by_its_digest(upgraded, finished):
     assert digests
     for digest in digests:
         assert hashlib.sha256(upgraded.client.download(digest)).hexdigest() == digest.sha256
+
+
+def test_a_lock_file_alone_finds_its_reports_on_the_farm(release, upgraded):
+    revision = read_built(release.folder / "written" / "hintfarm.lock", lambda: upgraded.client)
+    compiled = {name: each.result for name, each in revision.items() if each.result.ok}
+    assert compiled
+    for name, result in compiled.items():
+        assert result.report.compiler.pipeline_revision != COMPILER.pipeline_revision
+        saved = read_report(release.folder / "written" / name / "report.json")
+        assert [each.rocdl for each in result.report.kernels] == [each.rocdl for each in saved.kernels]
 
 
 def test_a_cached_result_is_found_under_its_key(upgraded, finished):

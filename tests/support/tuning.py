@@ -52,3 +52,5 @@ def spec(**rules):
 
 
 SMALL, MEDIUM, STALE = ("128x128xf16", tiles(1)), ("256x128xf16", tiles(2)), ("999x128xf16", tiles(1))
+# For each thread, and with no matrix instruction.
+ONE_RESULT_EACH = configuration("workgroup = [1, 64, 0], thread = [1, 1, 0], reduction = [0, 0, 1]", 64)

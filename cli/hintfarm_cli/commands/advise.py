@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 import click
+from click.core import ParameterSource
 
 from hintfarm._models.names import Names
 from hintfarm._models.sources import import_model, is_model
@@ -15,8 +16,8 @@ from hintfarm_core.hints import parse_hint
 from hintfarm_core.text import plain
 from hintfarm_core.v1.report_pb2 import INPUT_FORM_PROGRAM, Report
 
-# By default the search for the weakest hints may compile about so many kernels, and needs so many tries.
-_SEARCHED_KERNELS, _FEWEST_TRIES = 32, 8
+# With fewer, the search for the weakest hints does not get past the strongest.
+_FEWEST_TRIES = 8
 
 
 @click.command("advise")
@@ -37,7 +38,9 @@ _SEARCHED_KERNELS, _FEWEST_TRIES = 32, 8
 @click.option(
     "--max-tries",
     type=click.IntRange(min=1),
-    help="The most hint sets to search. Default: 32 over the number of kernels, and none above four.",
+    default=32,
+    show_default=True,
+    help="The most hint sets to search. Unless it is given, a program of more kernels gets fewer.",
 )
 @click.option("--run/--no-run", default=True, help="Whether to measure the gain. Default: on.")
 @run_options.device_options
@@ -50,7 +53,7 @@ def command(
     shapes: TextIO | None,
     hints: Sequence[str],
     each_input: bool,
-    max_tries: int | None,
+    max_tries: int,
     run: bool,
     as_json: bool,
     **settings: Any,
@@ -92,7 +95,8 @@ def command(
         calls = seen_shapes.read_calls(shapes.read(), baseline) if shapes else None
         work = workload.seen_workload(calls, baseline) if calls else workload.assumed_workload(baseline, at)
         meter = obstacle or Meter(compile_((), ()), work, run_settings)
-        tries = max_tries or _default_tries(baseline, each_input)
+        is_default = click.get_current_context().get_parameter_source("max_tries") == ParameterSource.DEFAULT
+        tries = _affordable(max_tries, baseline) if is_default and not each_input else max_tries
         advisor = Advisor(baseline, report_with, tries, each_input)
         found = advisor.advise() if tries else []
         candidate = candidate_hints(found, work, baseline)
@@ -108,6 +112,7 @@ def command(
     click.echo(view.json() if as_json else view.text())
 
 
-def _default_tries(baseline: Report, each_input: bool) -> int:
-    tries = _SEARCHED_KERNELS // (1 if each_input else max(len(baseline.kernels), 1))
-    return tries if tries >= _FEWEST_TRIES else 0
+def _affordable(tries: int, baseline: Report) -> int:
+    """Share the tries out among the kernels, each of which a try compiles."""
+    share = tries // max(len(baseline.kernels), 1)
+    return share if share >= _FEWEST_TRIES else 0

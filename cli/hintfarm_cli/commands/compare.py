@@ -94,10 +94,6 @@ def command(farm: options.FarmChoice, everything: bool, as_json: bool, **given: 
         comparison, listings = _compare(farm, given, with_listings="html" in paths and given["assembly"])
     except UnicodeError as error:
         raise RequestError(f"an option is not valid text: {error}") from error
-    if as_json:
-        click.echo(to_json(comparison), nl=False)
-    elif _STDOUT not in paths.values():
-        terminal.print_comparison(Console(highlight=False), comparison, everything)
     renderers: dict[str, Callable[[], str]] = {
         "html": lambda: html.to_html(comparison, listings),
         "csv": lambda: spreadsheet.to_csv(comparison),
@@ -108,6 +104,11 @@ def command(farm: options.FarmChoice, everything: bool, as_json: bool, **given: 
             click.echo(renderers[kind]().encode(), nl=False)
         else:
             write_atomically(path, renderers[kind]().encode())
+    # Last, so that the files are there even if a reader closes the pipe.
+    if as_json:
+        click.echo(to_json(comparison), nl=False)
+    elif _STDOUT not in paths.values():
+        terminal.print_comparison(Console(highlight=False), comparison, everything)
     return FAILED if view.failure_reasons(comparison) else 0
 
 

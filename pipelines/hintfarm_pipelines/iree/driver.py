@@ -14,7 +14,7 @@ from iree.compiler.api import ctypes_dl
 
 from hintfarm_core.v1 import compile_pb2, report_pb2
 from hintfarm_pipelines.errors import StepError, first_error
-from hintfarm_pipelines.iree.locations import SOURCE_NAME, position
+from hintfarm_pipelines.iree.locations import SOURCE_NAME, position, spec_line
 from hintfarm_pipelines.iree.versions import THIS_RELEASE
 from hintfarm_pipelines.toolchain import COMPILER
 
@@ -204,10 +204,12 @@ def _keep_gil() -> None:
 
 
 def _message(diagnostic: ir.Diagnostic) -> str:
+    # A diagnostic's `position` is for the source alone.
+    place = f"line {line}: " if (line := spec_line(diagnostic.location)) else ""
     try:
-        return str(diagnostic.message)
+        return place + str(diagnostic.message)
     except UnicodeDecodeError as error:
-        return error.object.decode(errors="replace")
+        return place + error.object.decode(errors="replace")
 
 
 def bytecode(operation: ir.Operation) -> bytes:

@@ -6,6 +6,7 @@ from hintfarm_core.v1.kernel_report_pb2 import Position
 
 # The file name in every location. A fixed one keeps the caller's name out of artifacts and keys.
 SOURCE_NAME = "source.mlir"
+SPEC_NAME = "tuning spec"
 
 
 def position(location: ir.Location) -> Position | None:
@@ -26,3 +27,12 @@ def at_line(operation: ir.Operation) -> str:
     """Begin a message about an operation with `line 5: `, or with nothing where its place is unknown."""
     place = position(operation.location)
     return f"line {place.line}: " if place else ""
+
+
+def spec_line(location: ir.Location) -> int:
+    """Return the line of the submitted tuning spec that a location names, or 0."""
+    return (
+        location.start_line
+        if isinstance(location, ir.FileLineColLoc) and location.filename == SPEC_NAME
+        else 0
+    )

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator
 from iree.compiler import ir
 
 from hintfarm_pipelines.iree.driver import Driver
+from hintfarm_pipelines.iree.locations import SPEC_NAME, spec_line
 from hintfarm_pipelines.iree.operations import children, descendants, outline, symbol
 from hintfarm_pipelines.iree.screening import screen
 
-_NAME = "tuning spec"
 _SEQUENCE, _FOREACH = "transform.named_sequence", "transform.foreach_match"
 _ENTRY = "iree_codegen.tuning_spec_entrypoint"
 _MARK = "hintfarm_rule_"
@@ -21,15 +21,16 @@ _MARK = "hintfarm_rule_"
 class TuningSpec:
     def __init__(self, driver: Driver, text: bytes) -> None:
         self._driver = driver
-        self._module = driver.parse(text, _NAME)
-        screen(self._module, outline(self._module), _NAME)
+        self._module = driver.parse(text, SPEC_NAME)
+        screen(self._module, outline(self._module), SPEC_NAME)
         sequences = _sequences(self._module)
         self.entries = [name for name, each in sequences.items() if _ENTRY in each.attributes]
         self._scripts = [name for name in self.entries if not descendants(sequences[name], {_FOREACH})]
         pairs = [pair for each in descendants(self._module, {_FOREACH}) for pair in _pairs(each)]
         # The line of each rule, or 0 where that is not known.
         self.rules = {
-            name: _line(sequences.get(name)) for name in (*self._scripts, *(each for each, _ in pairs))
+            name: spec_line(sequences[name].location) if name in sequences else 0
+            for name in (*self._scripts, *(each for each, _ in pairs))
         }
         # All that it does, it does through actions that `traced` can mark.
         self.is_plain = all(
@@ -136,10 +137,3 @@ def _mark(handle: ir.Value, rule: int, place: ir.InsertionPoint) -> None:
     )
     name = {"name": ir.StringAttr.get(f"{_MARK}{rule}")}
     ir.Operation.create("transform.annotate", [], [parent.result], name, ip=place)
-
-
-def _line(sequence: ir.Operation | None) -> int:
-    location = None if sequence is None else sequence.location
-    return (
-        location.start_line if isinstance(location, ir.FileLineColLoc) and location.filename == _NAME else 0
-    )

@@ -11,7 +11,6 @@ from hintfarm_core.targets import parse_target
 from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_CRASH, Failure, TargetResult
 from hintfarm_core.v1.step_pb2 import Step
 from hintfarm_pipelines.errors import StepError, first_error
-from hintfarm_pipelines.iree.dispatches import has_configuration
 from hintfarm_pipelines.iree.driver import Driver
 from hintfarm_pipelines.iree.executable import Executable
 from hintfarm_pipelines.iree.flags import process_flags, reproducer, tuning_spec_flag
@@ -29,10 +28,9 @@ def compile_kernel(step: Step, workspace: Workspace) -> TargetResult:
     # The first attempt uses up its copy of the dispatch. Most kernels need no other.
     spare = cache(partial(_read, step, workspace))
     first = _read(step, workspace)
-    configured = {name for name, each in first.executable.functions().items() if has_configuration(each)}
     tried = _try_in_turn(_results(first, spare))
     if not all(each.HasField("failure") for each in tried.values()):
-        return _best(tried, configured, step.options.pipeline)
+        return _best(tried, first)
     source, failure = spare(), tried[_IREE].failure
     if not _stock_fails_alike(source, workspace.read(step.inputs[DISPATCH]), failure):
         workspace.reproduce = ""
@@ -78,13 +76,16 @@ def _try_in_turn(results: Iterator[tuple[str, TargetResult]]) -> dict[str, Targe
     return tried
 
 
-def _best(tried: dict[str, TargetResult], configured_by_source: set[str], pipeline: str) -> TargetResult:
+def _best(tried: dict[str, TargetResult], build: Build) -> TargetResult:
+    """Only the link knows the names of a tuning spec's rules, and puts them in place of `the source`."""
     compiled = [name for name, result in tried.items() if not result.HasField("failure")]
     chosen = min(compiled, key=lambda name: _spills(tried[name]))
     best = tried.pop(chosen)
     for kernel in best.report.kernels:
-        kernel.configuration = _SOURCE if chosen == _IREE and kernel.name in configured_by_source else chosen
-        fallbacks.warn_of_cost(kernel, pipeline)
+        kernel.configuration = (
+            _SOURCE if chosen == _IREE and kernel.name in build.configured_by_caller else chosen
+        )
+        fallbacks.warn_of_cost(kernel, build.options.pipeline)
         for name, other in tried.items():
             lost = f"it spills {_spills(other)} registers, and the chosen one {_spills(best)}"
             kernel.rejected.add(name=name, reason=other.failure.message or lost)

@@ -55,6 +55,8 @@ class Build:
     wide_indices: dict[str, str | None] = field(default_factory=dict)
     # The exports that compute a matmul, a convolution or attention, and what keeps IREE off the matrix cores.
     contractions: dict[str, list[Obstacle]] = field(default_factory=dict)
+    # The exports whose tiles the source or the tuning spec chooses.
+    configured_by_caller: set[str] = field(default_factory=set)
     # By export, the paths that a fast path has built.
     paths: dict[str, list[KernelPath]] = field(default_factory=dict)
     # Set by an attempt that has chosen the tiles itself.

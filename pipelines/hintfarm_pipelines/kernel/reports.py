@@ -5,6 +5,7 @@ from hintfarm_core.v1.compile_pb2 import FAILURE_KIND_COMPILE
 from hintfarm_core.v1.kernel_report_pb2 import KernelReport
 from hintfarm_pipelines.binaries import BinaryError
 from hintfarm_pipelines.errors import StepError
+from hintfarm_pipelines.iree.dispatches import has_configuration
 from hintfarm_pipelines.iree.operations import index_by_name
 from hintfarm_pipelines.kernel.build import Build, Kernel
 from hintfarm_pipelines.report import describe
@@ -13,6 +14,9 @@ from hintfarm_pipelines.report.contractions import find_contractions, find_obsta
 
 def read_source(build: Build) -> None:
     """Note which functions hold a contraction. After a fast path, only its loops are left."""
+    build.configured_by_caller = {
+        name for name, each in build.tuned().functions().items() if has_configuration(each)
+    }
     for name, function in build.executable.functions().items():
         if found := find_contractions(index_by_name(function)):
             # The fast paths for AMD have none, and those for Vulkan use no cooperative matrices.
@@ -28,6 +32,7 @@ def start(build: Build) -> None:
     for name, export in build.executable.exports().items():
         report = KernelReport(name=name, paths=build.paths.get(name))
         notes = describe.configured(report, build.target, export, functions[name])
+        notes.is_configured_by_caller = name in build.configured_by_caller
         report.contraction |= name in build.contractions
         if name in build.paths:
             notes.obstacles = build.contractions.get(name, [])

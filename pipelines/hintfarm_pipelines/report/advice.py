@@ -38,11 +38,17 @@ def warn_of_scalarized_extensions(report: KernelReport, target: Target) -> None:
         )
 
 
-def warn_of_idle_matrix_cores(report: KernelReport, target: Target, obstacles: list[Obstacle]) -> None:
+def warn_of_idle_matrix_cores(
+    report: KernelReport, target: Target, obstacles: list[Obstacle], is_configured_by_caller: bool
+) -> None:
     if report.instructions.matrix or not obstacles:
         return
     tile = max(each.tile for each in obstacles)
-    if target.backend == ROCDL:
+    if is_configured_by_caller:
+        remedy = (
+            "Its configuration names no matrix instruction; leave the kernel to the compiler, or name one"
+        )
+    elif target.backend == ROCDL:
         remedy = f"If the shapes that you serve allow it, hint a multiple of {tile}; see `hintfarm advise`"
     else:
         remedy = (

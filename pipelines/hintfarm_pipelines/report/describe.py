@@ -20,6 +20,7 @@ class Notes:
 
     target: Target
     obstacles: list[contractions.Obstacle]
+    is_configured_by_caller: bool = False
 
 
 def configured(report: KernelReport, target: Target, export: ir.Operation, function: ir.Operation) -> Notes:
@@ -55,4 +56,4 @@ def binary(report: KernelReport, notes: Notes, data: bytes) -> None:
     report.MergeFrom(binaries.read_kernel(notes.target, data, report.name))
     advice.warn_of_spills(report)
     advice.warn_of_scalarized_extensions(report, notes.target)
-    advice.warn_of_idle_matrix_cores(report, notes.target, notes.obstacles)
+    advice.warn_of_idle_matrix_cores(report, notes.target, notes.obstacles, notes.is_configured_by_caller)

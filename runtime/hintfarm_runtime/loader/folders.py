@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from google.protobuf import json_format
-
 from hintfarm._files import REPORT
+from hintfarm._saved import read_report
 from hintfarm_core.errors import RequestError
 from hintfarm_core.targets import ROCDL, parse_target
 from hintfarm_core.v1.report_pb2 import Report
@@ -21,7 +20,7 @@ def choose_output(folder: Path, wanted: str, target: str) -> tuple[Path, Report,
         raise RequestError(f"{folder} has no {MODULE} with a {REPORT}, which `hintfarm compile` would write")
     if len(models := sorted({str(each.parent) for each in found})) > 1:
         raise RequestError(f"{folder} has several models; load one of {', '.join(models[:10])}")
-    reports = {each: _read_report(each / REPORT) for each in found}
+    reports = {each: read_report(each / REPORT) for each in found}
     chosen = [each for each in found if not target or reports[each].target == parse_target(target).name]
     causes = [] if chosen else [f"It has {', '.join(each.target for each in reports.values())}"]
     for each in sorted(chosen, key=lambda each: _generality(reports[each])):
@@ -30,13 +29,6 @@ def choose_output(folder: Path, wanted: str, target: str) -> tuple[Path, Report,
         except NotRunError as error:
             causes.append(f"{reports[each].target}: {error}")
     raise NotRunError(f"{folder} has no module for {target or 'this machine'}. {'; '.join(causes)}".strip())
-
-
-def _read_report(path: Path) -> Report:
-    try:
-        return json_format.Parse(path.read_text("utf-8-sig"), Report(), ignore_unknown_fields=True)
-    except (json_format.ParseError, UnicodeError) as error:
-        raise RequestError(f"{path} is not a report: {error}") from error
 
 
 def _generality(report: Report) -> tuple[bool, bool]:

@@ -5,6 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
+from hintfarm_cli.comparison.render.html import to_html
 from hintfarm_cli.comparison.render.markdown import to_markdown
 from hintfarm_cli.comparison.render.spreadsheet import to_csv
 from hintfarm_cli.comparison.render.terminal import print_comparison
@@ -61,6 +62,8 @@ def test_a_name_cannot_steer_the_terminal():
     shown = on_terminal(named("\x1b[2J[bold]x"), width=200)
     assert "\x1b" not in shown
     assert "\\x1b[2J[bold]x" in shown
+    page = to_html(named("\x1b[2J\nx"), {})
+    assert "\x1b" not in page and "\\x1b[2J\\nx" in page
 
 
 @pytest.mark.parametrize("width", [80, 120])

@@ -47,6 +47,24 @@ def test_a_name_does_not_join_a_new_kernel_to_one_that_has_its_counterpart():
     assert names(baseline, arm) == [("a", "y"), (None, "x")]
 
 
+def test_after_an_edit_a_kernel_pairs_by_its_operation_only_in_its_own_place():
+    def named(*stems):
+        return [kernel(f"{stem}_{number:010x}") for stem, number in stems]
+
+    old = named(("matmul_8x8", 1), ("softmax_8", 2), ("elementwise_8", 3), ("reduction_8", 4))
+    new = named(("elementwise_4", 5), ("matmul_8x16", 6), ("softmax_8", 2), ("reduction_8", 7))
+    pairs = [
+        [side and side.name[:-11] for side in each[:2]] for each in match_kernels(old, new, is_edit=True)
+    ]
+    assert pairs == [
+        ["matmul_8x8", "matmul_8x16"],
+        ["softmax_8", "softmax_8"],
+        ["reduction_8", "reduction_8"],
+        ["elementwise_8", None],
+        [None, "elementwise_4"],
+    ]
+
+
 KERNELS = st.lists(
     st.tuples(st.sampled_from(["", "f", "g"]), st.sets(st.sampled_from("pqr"))), max_size=5
 ).map(
