@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from hintfarm_cli.comparison.render.table import BAD, GOOD, QUIET, Cell, Column, Table
 from hintfarm_cli.comparison.render.view import source_cell
-from hintfarm_core.comparison.costs import SECONDS
+from hintfarm_core.comparison.costs import INSTRUCTIONS, SECONDS
 from hintfarm_core.comparison.formatting import duration, number, percent
 from hintfarm_core.v1.compare_pb2 import CallCost, Comparison, KernelCost
 
@@ -15,22 +15,26 @@ _NO_SHARES = "A device times only whole calls. The emulator gives each kernel's 
 def cost_tables(comparison: Comparison) -> list[Table]:
     """Return the calls, the worst first, and then the kernels of those that changed most."""
     costs = sorted(comparison.costs, key=lambda each: -each.percent)
-    columns = [Column(title, words=True) for title in ("source", "arm", "function", "inputs")]
-    columns += [Column("cost"), Column("change"), Column("on", words=True, optional=1)]
+    columns = [Column(title, words=True) for title in ("source", "arm", "function")]
+    columns += [Column("inputs", words=True, optional=1), Column("cost"), Column("change")]
     rows = [
         [
             source_cell(comparison, each.source),
             Cell(comparison.arms[each.arm].name if len(comparison.arms) > 2 else ""),
             Cell(each.function),
             Cell(", ".join(dict.fromkeys(each.inputs))),
-            Cell(cost_text(each)),
+            Cell(cost_text(each).removesuffix(f" {INSTRUCTIONS}")),
             Cell(change_of(each), QUIET if each.inside_noise else _tone(each.percent)),
-            Cell(each.device),
         ]
         for each in costs
     ]
+    note = " ".join(
+        dict.fromkeys(
+            f"{'Times' if each.unit == SECONDS else 'Instructions'} on {each.device}." for each in costs
+        )
+    )
     tables = [
-        Table("Cost of a call", columns, rows),
+        Table("Cost of a call", columns, rows, note),
         *_kernel_tables(comparison, costs),
         _outputs(comparison),
     ]
