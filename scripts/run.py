@@ -192,6 +192,8 @@ def main() -> None:
         programs.result()
     if develop:
         use_test_vulkan()
+        # Without bytecode, each process of the tests spends ten seconds on importing PyTorch.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     os.execvp(command[0], command)
 
 
