@@ -20,7 +20,8 @@ def run(farm, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("target", "device"), [("vulkan", "llvmpipe"), slow("local", "llvmpipe"), ("mi300x", "gfx942 emulator")]
+    ("target", "device"),
+    [("vulkan", "llvmpipe"), slow("local", "llvmpipe"), slow("mi300x", "gfx942 emulator")],
 )
 def test_it_says_where_it_ran_and_writes_the_results_in_order(run, tmp_path, target, device):
     np.save(tmp_path / "x.npy", np.float32([10, 20]))

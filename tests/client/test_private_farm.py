@@ -100,6 +100,7 @@ def test_a_killed_child_is_started_again(user):
     assert user.home.supervisor_pid() == supervisor.pid
 
 
+@pytest.mark.slow
 def test_changed_code_replaces_the_farm(user):
     before, processes = user.compile(), user.processes()
     with (user.code / "hintfarm_pipelines" / "steps.py").open("a") as module:
@@ -127,6 +128,7 @@ with hintfarm.Client() as client:
         assert caller.communicate("\n")[0] == "True\n"
 
 
+@pytest.mark.slow
 def test_a_cache_that_redis_cannot_load_is_dropped(user):
     stop(user.home)
     journal = user.home.folder / "redis" / "appendonlydir"

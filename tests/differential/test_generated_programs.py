@@ -8,20 +8,24 @@ from iree.compiler.dialects import arith, math
 from tests.differential.generator import generate
 from tests.differential.operations import LEFT_OUT, OPERATIONS
 from tests.differential.runner import RIGHT, WRONG, run_seeds
+from tests.support import slow
 
-# One of each kind, and then more of those that depend most on ranges.
-SEEDS = [*range(16), *(16 * turn + place for turn in range(1, 7) for place in (10, 11))]
+# One of each kind.
+SEEDS = list(range(16))
 # A dynamic gather with a consumer, and an index that is cast from i1.
 SEEDS += [1020, 1059]
 # Floats that do not fit an i8, beside some that do.
 SEEDS += [225, 595]
+# More of the kinds that depend most on ranges.
+RANGE_SEEDS = [16 * turn + place for turn in range(1, 7) for place in (10, 11)]
 
 
+@pytest.mark.parametrize("seeds", [SEEDS, slow(RANGE_SEEDS)], ids=["each kind", "ranges"])
 @pytest.mark.parametrize("target", ["vulkan", "gfx942"])
-def test_generated_programs_agree_with_numpy(compile_local, target):
-    verdicts = list(run_seeds(SEEDS, lambda source, hints: compile_local(source, target, hints=hints)))
+def test_generated_programs_agree_with_numpy(compile_local, target, seeds):
+    verdicts = list(run_seeds(seeds, lambda source, hints: compile_local(source, target, hints=hints)))
     assert [each for each in verdicts if each.outcome != RIGHT] == []
-    assert len(verdicts) == len(SEEDS)
+    assert len(verdicts) == len(seeds)
 
 
 def test_a_program_that_computes_something_else_is_caught(compile_local):

@@ -113,6 +113,7 @@ def test_stripped_hints_trip_the_gate_and_every_format_says_so(command, tmp_path
     assert written["html"].count('"H4sI') == 2, "each side's assembly, packed"
 
 
+@pytest.mark.slow
 def test_the_local_fallback_gives_what_a_farm_gives(compare):
     def figures(**settings):
         pairs = compare(MATMUL, "-t", "gfx942", "-t", "vulkan", **settings)[1].pairs
@@ -179,6 +180,7 @@ def test_an_arm_that_did_not_compile_is_shown_beside_the_one_that_ran(command):
     )
 
 
+@pytest.mark.slow
 def test_weights_come_from_a_file_or_are_said_to_be_made_up(compare, tmp_path):
     def run(**weights):
         words = ["-t", "vulkan", "-t", "vulkan", "--run", "--rounds", "6"]
@@ -227,6 +229,7 @@ def test_the_advised_divisor_is_the_weakest_that_reaches_the_matrix_cores(comman
 @pytest.mark.skipif(
     "HINTFARM_TEST_PYTHON_IREE_3_13" not in os.environ, reason="needs a Python with IREE 3.13"
 )
+@pytest.mark.slow
 def test_two_compiler_versions_serve_one_farm(compare, command, tmp_path):
     arms = "-t", "gfx942", "--compiler-version", "3.13", "--compiler-version", "3.14"
     with Farm(tmp_path, slots=1) as farm:

@@ -76,6 +76,7 @@ def test_two_sources_are_paired_across_an_edit_and_ranked_by_their_share(compare
     assert (status, shapes(comparison)[-1]) == (0, ("16x32x128", "", 0))
 
 
+@pytest.mark.slow
 def test_on_a_device_the_whole_call_is_timed(compare, write):
     old, new = write("old.mlir", chain(32, 48)), write("new.mlir", chain(32, 48, last="math.tanh"))
     (cost,) = compare(old, new, "-t", "vulkan", "--run", "--rounds", "6")[1].costs

@@ -163,6 +163,7 @@ def test_every_job_is_answered_once_and_as_in_a_quiet_run(tmp_path, compile_loca
 
 
 @pytest.mark.timeout(3000)
+@pytest.mark.slow
 def test_an_upgrade_from_the_release_under_load_loses_no_job(tmp_path, compile_local, full):
     """It follows docs/operations.md: the gateways one at a time, and then the workers."""
     (tmp_path / "release").mkdir()

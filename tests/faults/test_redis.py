@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from urllib.parse import quote
 
+import pytest
 import redis
 import trustme
 
@@ -23,6 +24,7 @@ def tls_settings(folder):
     return own | {"tls-ca-cert-file": folder / "ca.pem", "tls-replication": "yes", "requirepass": PASSWORD}
 
 
+@pytest.mark.slow
 def test_a_farm_follows_a_failover_over_tls_and_logs_no_password(tmp_path):
     settings = tls_settings(tmp_path)
     flags = [word for name, value in settings.items() for word in (f"--{name}", value)]

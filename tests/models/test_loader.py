@@ -117,6 +117,7 @@ def test_it_loads_mlir(farm):
     assert (hintfarm.load(PROGRAM, server=farm.address)(a, arg1=b)[0] == 256).all()
 
 
+@pytest.mark.slow
 def test_a_server_restarts_and_goes_on_while_the_farm_is_down(path, tmp_path, caplog):
     with Farm(tmp_path, slots=1) as farm:
         options = {"server": farm.address, "hints": ["batch_size=2"]}
@@ -163,6 +164,7 @@ def test_a_module_that_gives_other_answers_never_serves(load, tmp_path, caplog):
     assert_right(model(**INPUTS)[0], INPUTS)
 
 
+@pytest.mark.slow
 def test_it_does_not_specialize_when_told_not_to(model):
     heat(model, INPUTS)
     assert model.specialized == []

@@ -97,6 +97,7 @@ def test_compare_and_advise_take_a_model_and_its_names(cli, tmp_path):
     assert "dim1=32" in done.stdout
 
 
+@pytest.mark.slow
 def test_a_build_follows_a_change_of_weights_alone(cli, farm, tmp_path):
     (tmp_path / "build.toml").write_text(
         'format_version = 1\n[[build]]\nsources = ["*.onnx"]\ntargets = ["vulkan"]\n'

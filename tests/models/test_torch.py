@@ -41,6 +41,7 @@ def _home(tmp_path, monkeypatch):
     monkeypatch.setenv("HINTFARM_HOME", str(tmp_path / "home"))
 
 
+@pytest.mark.slow
 def test_a_cache_stays_on_the_device_from_empty_on(farm):
     module = Decoder()
     model = hintfarm.load(exported(module), server=farm.address, hints=["tokens=1..8"], specialize=False)

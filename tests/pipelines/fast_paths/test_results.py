@@ -70,9 +70,7 @@ RUNS = {
 
 
 def on(target, *more):
-    return (slow if target in ("gfx90a", "gfx950", "gfx1201", "vulkan-ampere") else pytest.param)(
-        target, *more
-    )
+    return (pytest.param if target in ("vulkan", "gfx942") else slow)(target, *more)
 
 
 @pytest.fixture(scope="module")

@@ -50,6 +50,7 @@ def kernel_after(names, split, folder):
     return TargetResult.FromString(run()).report.kernels[0]
 
 
+@pytest.mark.slow
 def test_failed_attempts_leave_irees_kernel_and_say_why(split, tmp_path):
     kernel = kernel_after(["crashes", "refuses", "raises"], split, tmp_path)
     assert (kernel.configuration, kernel.instructions.total > 0) == ("IREE", True)

@@ -6,7 +6,7 @@ import pytest
 from tests.pipelines.fast_paths import cases as make
 from tests.pipelines.fast_paths.test_results import check
 from tests.pipelines.types import tables, test_operations
-from tests.support import devices
+from tests.support import devices, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -21,7 +21,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
+@pytest.mark.parametrize("target", ["gfx942", slow("gfx1100")])
 def test_matmuls_reductions_and_attention(compile_local, target):
     result = compile_local(make.module_of(CASES), target, pipeline="stock")
     call = devices.load(result)
@@ -31,7 +31,7 @@ def test_matmuls_reductions_and_attention(compile_local, target):
 
 
 @pytest.mark.parametrize(
-    ("target", "type_"), [("gfx942", "i8"), ("gfx942", "i64"), ("gfx1100", "i16"), ("gfx1100", "i32")]
+    ("target", "type_"), [("gfx942", "i8"), ("gfx942", "i64"), slow("gfx1100", "i16"), ("gfx1100", "i32")]
 )
 def test_integer_operations(compile_local, target, type_):
     # IREE cannot compile a power of integers for these targets.
