@@ -6,7 +6,6 @@ import pytest
 from hintfarm import workgroup_count
 from hintfarm.v1.compile_pb2 import FAILURE_KIND_CRASH
 from hintfarm_pipelines.binaries import spirv
-from hintfarm_pipelines.toolchain import COMPILER
 from hintfarm_runtime.errors import NotRunError
 from tests.pipelines.fast_paths import cases as make
 from tests.pipelines.kernel.handwritten import artifact, codes, only_kernel
@@ -163,9 +162,7 @@ def test_a_hint_that_fails_irees_front_end_is_weakened_and_still_guarded(compile
       return %y : tensor<?x?xf32>
     }"""
     result = compile_local(source, "vulkan", hints=["dim1=2"])
-    assert [each.code for each in result.report.warnings] == ["hints-weakened"] * (
-        not COMPILER.version.startswith("3.13")
-    )
+    assert [each.code for each in result.report.warnings] == ["hints-weakened"]
     call, rows = devices.load(result), np.arange(32, dtype=np.float32).reshape(8, 4)
     np.testing.assert_array_equal(call(rows[:5, :2], rows[5:, :2]), rows[:, :2])
     with pytest.raises(ValueError, match="dim1=2"):
