@@ -1,7 +1,11 @@
 """What the emulator refuses, what it exposes, and what it counts."""
 
+import os
+import socket
+import struct
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -9,6 +13,7 @@ import pytest
 
 from hintfarm_runtime.emulator import CodeObject, EmulatorError, Memory, launch
 from hintfarm_runtime.emulator.disassembly import parse
+from hintfarm_runtime.emulator.hip.server import Server, Settings
 from tests.pipelines.kernel.handwritten import artifact, dispatch, store
 from tests.pipelines.program.sources import DISPATCH
 from tests.support import devices
@@ -131,3 +136,20 @@ call()"""
         wait_until(lambda: emulator.cpu_times().user > idle + 0.5, "the launch")
         caller.kill()
     wait_until(lambda: not is_running(emulator), "the emulator to end")
+
+
+def test_the_emulator_ends_quietly_when_its_caller_exits_during_a_call():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as caller:
+        gone = Path(f"/proc/{caller.pid}/mem").open("r+b", buffering=0)  # noqa: SIM115
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with ours:
+        ours.send(struct.pack("QQ", 0, 4096))
+    with (
+        gone,
+        os.fdopen(os.memfd_create("memory"), "r+b") as memory,
+        os.fdopen(os.memfd_create("journal")) as journal,
+    ):
+        memory.truncate(4096)
+        descriptors = theirs.detach(), memory.fileno(), gone.fileno(), journal.fileno()
+        Server(Settings("gfx942", 1, False, 2**40, 4096, *descriptors)).serve()
+        assert b"the host has no 4 bytes" in os.pread(journal.fileno(), 4096, 0)

@@ -17,6 +17,7 @@ import struct
 import sys
 import threading
 import traceback
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -63,7 +64,8 @@ class Server:
     def serve(self) -> None:
         methods = [getattr(self, name) for name in api.RELAYED.values()]
         counts = [len(inspect.signature(method).parameters) for method in methods]
-        with socket.socket(fileno=self._settings.socket) as caller:
+        # The driver's threads may be in a call when their process exits.
+        with socket.socket(fileno=self._settings.socket) as caller, suppress(ConnectionError):
             while request := caller.recv(8 * (api.MOST_ARGUMENTS + 1)):
                 number, *words = memoryview(request).cast("Q")
                 try:
@@ -202,7 +204,9 @@ class Server:
     def _report(self, error: Exception) -> None:
         message = str(error) if isinstance(error, EmulatorError) else traceback.format_exc()
         self._journal.append(EmulatorError(message))
-        self._write(self._settings.message_address, message.encode()[: api.MESSAGE_BYTES - 1] + b"\0")
+        # This write fails only when the caller has exited.
+        with suppress(EmulatorError, OSError):
+            self._write(self._settings.message_address, message.encode()[: api.MESSAGE_BYTES - 1] + b"\0")
 
 
 def _check_limits(name: str, grid: tuple[int, ...], block: tuple[int, ...]) -> None:
