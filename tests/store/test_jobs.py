@@ -1,26 +1,20 @@
+"""A job's way to its result: sharing, children, reserved kernels, progress and counts."""
+
 import asyncio
-import dataclasses
 
 import pytest
 
 from hintfarm.v1.compile_pb2 import (
-    FAILURE_KIND_CANCELLED,
     FAILURE_KIND_CRASH,
     FAILURE_KIND_INTERNAL,
     FAILURE_KIND_TIMEOUT,
-    FAILURE_KIND_WORKER_LOST,
     TargetResult,
 )
 from hintfarm.v1.farm_pb2 import STATE_DONE, STATE_QUEUED, STATE_RUNNING
 from hintfarm.v1.step_pb2 import STEP_KIND_KERNEL, STEP_KIND_LINK, Step
 from hintfarm_core.content import digest_of
-from hintfarm_store.blob_store import Location
-from hintfarm_store.claims import new_token
-from hintfarm_store.collector import Retention
-from hintfarm_store.errors import UnavailableError, UnknownSubmissionError
-from hintfarm_store.schema import PREFIX, Timing
-from hintfarm_store.store import Store
-from tests.store.rig import FROZEN, TENANT, Rig, blob, request_for, until, with_rig
+from hintfarm_store.schema import PREFIX
+from tests.store.rig import TENANT, blob, request_for, until, with_rig
 
 
 async def joined(rig, count):
@@ -198,165 +192,6 @@ async def test_progress_names_each_kernel_and_a_late_watcher_misses_none(rig):
 
 
 @with_rig
-async def test_a_late_finisher_changes_neither_answer_nor_cache(rig):
-    submission = await rig.submit("source")
-    frozen = await rig.slot.take()
-    await asyncio.sleep(0.002)  # Redis's clock counts milliseconds.
-    rig.expire("leases:*")
-    await rig.reap()
-    successor = await rig.slot.take()
-    assert (successor.job, successor.attempt) == (frozen.job, 2)
-    assert not await rig.slot.claims.heartbeat(frozen)
-    assert not await rig.slot.finish(frozen, b"early")
-    assert await rig.slot.finish(successor, b"right")
-    assert not await rig.slot.finish(frozen, b"late")
-    for [result] in (await rig.results(submission), await rig.call("source")):
-        assert result.artifacts[0].data == b"right"
-
-
-@with_rig
-async def test_a_renewed_lease_is_not_reaped(rig):
-    await rig.submit("source")
-    claim = await rig.slot.take()
-    rig.expire("leases:*")
-    assert await rig.slot.claims.heartbeat(claim)
-    await rig.reap()
-    assert await rig.slot.claim() is None
-
-
-@with_rig
-async def test_a_job_that_loses_three_workers_ends(rig):
-    submission = await rig.submit("source")
-    attempts = 0
-    while await rig.slot.claim():
-        attempts += 1
-        rig.expire("leases:*")
-        await rig.reap()
-    [result] = await rig.results(submission)
-    assert (attempts, result.target, result.failure.kind) == (3, "gfx942", FAILURE_KIND_WORKER_LOST)
-    assert rig.leftovers() == set()
-
-
-@with_rig
-async def test_after_an_outage_the_reaper_waits_for_everyone_to_come_back(rig):
-    await rig.submit("source", needs_watcher=True)
-    claim = await rig.slot.take()
-    for zset in ("leases:*", "attended", "workers"):
-        rig.expire(zset)
-    await rig.reap(gap=FROZEN.lease)
-    await rig.reap(calm=True)
-    assert await rig.slot.finish(claim)
-
-
-@with_rig
-async def test_a_claim_whose_answer_was_lost_is_given_again(rig):
-    await rig.submit("one")
-    await rig.submit("two")
-    token = new_token()
-    [first], [repeat] = await rig.slot.claims.claim([token]), await rig.slot.claims.claim([token])
-    assert (repeat.job, repeat.attempt) == (first.job, 1)
-
-
-@with_rig
-async def test_cancelling_ends_a_jobs_children_but_spares_shared_ones(rig):
-    doomed = await rig.submit("doomed")
-    await rig.submit("other")
-    first, second = await rig.slot.take(), await rig.slot.take()
-    await rig.slot.split(first, "running", "queued", "shared")
-    await rig.slot.split(second, "shared")
-    running = await rig.slot.take()
-    await (await rig.add_gateway()).cancel(TENANT, doomed)
-    assert (await rig.results(doomed))[0].failure.kind == FAILURE_KIND_CANCELLED
-    assert not await rig.slot.claims.heartbeat(running)
-    assert await rig.slot.drain() == ["shared", "other"]
-    assert rig.leftovers() == set()
-
-
-@with_rig
-async def test_cancelling_spares_a_job_that_another_request_shares(rig):
-    first, second = await rig.submit("source"), await rig.submit("source")
-    await rig.store.cancel(TENANT, first)
-    assert await rig.slot.drain() == ["source"]
-    await rig.store.cancel(TENANT, second)
-    assert not (await rig.results(second))[0].HasField("failure")
-
-
-@with_rig
-async def test_a_job_outlives_its_last_waiter_only_by_the_grace_unless_it_runs_alone(rig):
-    call = rig.call("left")
-    left = await rig.slot.take()
-    await rig.submit("alone")
-    unwatched = await rig.submit("unwatched", needs_watcher=True)
-    call.cancel()
-    await rig.reap()
-    assert await rig.slot.claims.heartbeat(left)
-    rig.expire("attended")
-    await rig.reap()
-    assert not await rig.slot.claims.heartbeat(left)
-    assert await rig.slot.drain() == ["alone"]
-    with pytest.raises(UnknownSubmissionError):
-        await rig.results(unwatched)
-    assert rig.leftovers() == set()
-
-
-def test_a_waiting_call_renews_its_grace_and_is_polled_when_the_notification_is_lost(redis):
-    async def body():
-        async with Rig(redis, timing=dataclasses.replace(FROZEN, tick=0.05)) as rig, asyncio.timeout(60):
-            call = rig.call("source")
-            await rig.slot.take()
-            [(_, grace)] = rig.redis.zrange(f"{PREFIX}attended", 0, -1, withscores=True)
-
-            async def renewed():
-                return rig.redis.zcount(f"{PREFIX}attended", f"({grace}", "+inf")
-
-            await until(renewed)
-            # As after a failover to a replica that had not heard of the job. Nothing is published.
-            rig.redis.flushall()
-            await rig.slot.claims.register()
-            await rig.slot.finish(await rig.slot.take(), b"binary")
-            assert (await call)[0].artifacts[0].data == b"binary"
-
-    asyncio.run(body())
-
-
-def test_jobs_and_callers_ride_out_a_restart_of_redis(redis):
-    async def body():
-        async with Rig(redis, timing=dataclasses.replace(FROZEN, tick=0.05)) as rig, asyncio.timeout(60):
-            call = rig.call("running")
-            running, submission = await rig.slot.take(), await rig.submit("queued")
-            redis.kill()
-            with pytest.raises(UnavailableError):
-                await rig.submit("refused")
-            redis.start()
-            assert await rig.slot.finish(running, b"binary")
-            assert await rig.slot.drain() == ["queued"]
-            assert (await call)[0].artifacts[0].data == b"binary"
-            assert (await rig.results(submission))[0].artifacts[0].data == b"queued!"
-
-    asyncio.run(body())
-
-
-def test_health_follows_redis(redis, tmp_path):
-    async def body():
-        redis.kill()
-        async with (
-            Store(redis.url, None, Location(str(tmp_path)), Retention(), Timing(tick=0.05)) as store,
-            asyncio.timeout(60),
-        ):
-            assert store.outage == "Redis cannot be reached"
-            redis.start()
-
-            async def healthy():
-                return not store.outage
-
-            await until(healthy)
-            with pytest.raises(UnavailableError, match="no worker"):
-                await store.compiler("")
-
-    asyncio.run(body())
-
-
-@with_rig
 async def test_metrics_count_steps_hits_and_the_time_they_saved(rig):
     await rig.submit("model")
     await rig.slot.split(await rig.slot.take(), "kernel")
@@ -410,33 +245,3 @@ async def test_a_kernel_that_is_a_job_already_cannot_be_reserved(rig):
     first, second = await rig.slot.take(), await rig.slot.take()
     await rig.slot.split(first, "kernel")
     assert not await rig.slot.outcomes.reserve(second, KERNEL)
-
-
-@with_rig
-async def test_a_released_job_keeps_its_place_and_its_attempts(rig):
-    await rig.submit("first")
-    await rig.submit("second")
-    for _ in range(5):
-        claim = await rig.slot.take()
-        assert (claim.name, claim.attempt) == ("first", 1)
-        await rig.slot.commit(claim, rig.slot.outcomes.release(too_large=False))
-
-
-@with_rig
-async def test_cancelling_a_job_answers_its_waiters_and_ends_its_kernels(rig):
-    submission = await rig.submit("model")
-    await rig.submit("theirs", tenant="other")
-    model = await rig.slot.take()
-    await rig.slot.split(model, "one", "two")
-    listed = await rig.store.jobs(TENANT, 2)
-    assert (listed.total, [(job.step, job.kernel) for job in listed.jobs]) == (
-        3,
-        [("link", ""), ("kernel", "one")],
-    )
-    assert listed.jobs[1].parent == model.job
-    with pytest.raises(UnknownSubmissionError):
-        await rig.store.cancel_job("other", model.job, "other")
-    await rig.store.cancel_job(None, model.job, "admin")
-    assert "cancelled by the tenant admin" in (await rig.results(submission))[0].failure.message
-    assert await rig.slot.drain() == ["theirs"]
-    assert rig.leftovers() == set()
